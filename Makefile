@@ -1,0 +1,70 @@
+# Builds build/rankscope. Set-up, tests and linters are in mk/.
+
+PREFIX ?= /usr/local
+BUILD ?= build
+CLANG ?= clang
+BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin"; ls /usr/lib/linux-tools/*/bpftool 2>/dev/null | tail -n 1 | grep . || command -v bpftool)
+CFLAGS ?= -O2 -g
+MAKEFLAGS += --no-print-directory
+
+# In layer order: a folder includes headers only from those before it.
+LAYERS := client base metrics health wire bpf probe store mesh actors cli
+MSGPACK = $(shell pkg-config --exists msgpack-c && echo msgpack-c || echo msgpack)
+LIBRARIES = libbpf libuv $(MSGPACK) libelf libprotobuf-c sqlite3 libzstd zlib libxxhash openssl \
+	libmicrohttpd json-c
+
+WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
+COMPILE = -std=gnu11 -D_GNU_SOURCE -I. -isystem $(BUILD)/generated -pthread \
+	$(shell pkg-config --cflags $(LIBRARIES))
+LINK = -pthread -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -liberty -lm
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+
+BPF_SOURCES := $(wildcard bpf/*.bpf.c)
+SOURCES := $(filter-out $(BPF_SOURCES),$(wildcard $(LAYERS:%=%/*.c) $(LAYERS:%=%/*/*.c)))
+SKELETONS := $(BPF_SOURCES:bpf/%.bpf.c=$(BUILD)/generated/%.skel.h)
+OBJECTS := $(SOURCES:%.c=$(BUILD)/release/%.o)
+SANITIZED_OBJECTS := $(SOURCES:%.c=$(BUILD)/sanitized/%.o)
+BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -I. -idirafter /usr/include/$(shell $(CC) -print-multiarch)
+
+.PHONY: all install clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(BUILD)/rankscope
+
+$(BUILD)/rankscope: $(OBJECTS)
+	@echo "  LINK $@"
+	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LINK)
+
+$(BUILD)/sanitized/rankscope: $(SANITIZED_OBJECTS)
+	@$(CC) $(SANITIZE) -o $@ $^ $(LINK)
+
+$(BUILD)/sanitized/all.a: $(filter-out %/cli/main.o,$(SANITIZED_OBJECTS))
+	@rm -f $@ && $(AR) qcsT $@ $^
+
+$(BUILD)/release/%.o: %.c
+	@mkdir -p $(@D) && echo "  CC   $<"
+	@$(CC) $(COMPILE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/sanitized/%.o: %.c
+	@mkdir -p $(@D)
+	@$(CC) $(COMPILE) $(WARNINGS) $(SANITIZE) -MD -MP -c -o $@ $<
+
+$(filter $(BUILD)/release/bpf/% $(BUILD)/sanitized/bpf/%,$(OBJECTS) $(SANITIZED_OBJECTS)): $(SKELETONS)
+
+$(BUILD)/generated/%.bpf.o: bpf/%.bpf.c $(wildcard bpf/*.h)
+	@mkdir -p $(@D) && echo "  BPF  $<"
+	@$(CLANG) $(BPF_FLAGS) -Wall -Wextra -Wno-unused-parameter $(WERROR) -c -o $@.full $<
+	@$(BPFTOOL) gen object $@ $@.full
+
+$(BUILD)/generated/%.skel.h: $(BUILD)/generated/%.bpf.o
+	@$(BPFTOOL) gen skeleton $< name $*_bpf > $@
+
+install: $(BUILD)/rankscope
+	install -D -m 755 $< $(DESTDIR)$(PREFIX)/bin/rankscope
+
+clean:
+	rm -rf $(BUILD)
+
+include $(wildcard mk/*.mk)
+-include $(wildcard $(BUILD)/*/*/*.d $(BUILD)/*/*/*/*.d)

@@ -1,0 +1,35 @@
+/* The messages that an agent's actors send each other. */
+#pragma once
+
+#include "base/memory.h"
+#include "metrics/process.h"
+
+enum agent_message {
+    /* Discovery to sampler, on any change: a struct roster, which replaces the last. */
+    AGENT_ROSTER,
+    /* Sampler to discovery, with no payload: a watched process forked, executed or exited. */
+    AGENT_RESCAN,
+    /* Sampler to publisher, each second: a struct census, which replaces the last. */
+    AGENT_CENSUS,
+    /* Sampler to uplink: a struct batch. */
+    AGENT_BATCH,
+    /* Publisher to uplink: a struct pulse, which replaces the last. */
+    AGENT_PULSE,
+    /* Uplink to sampler: a struct dump_request, with a tag that the reply repeats. */
+    AGENT_DUMP_REQUEST,
+    /* Sampler to uplink: a struct dump. */
+    AGENT_DUMP_REPLY,
+};
+
+/* Every watched process that is alive, launchers and wrappers too. One left out has exited. */
+struct roster {
+    ARRAY(struct process) processes;
+};
+
+static inline void roster_free(void *payload)
+{
+    struct roster *roster = payload;
+    if (roster)
+        free(roster->processes.items);
+    free(roster);
+}

@@ -1,0 +1,28 @@
+/* Content hashes. Stored ids are made of these, so their results must never change. */
+#pragma once
+
+#include <stdint.h>
+#include <string.h>
+#include <xxhash.h>
+
+static inline uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t size)
+{
+    return XXH3_64bits_withSeed(bytes, size, seed);
+}
+
+static inline uint64_t hash_text(uint64_t seed, const char *text)
+{
+    return hash_bytes(seed, text, strlen(text));
+}
+
+static inline uint64_t hash_pair(uint64_t first, uint64_t second)
+{
+    const uint64_t pair[] = {first, second};
+    return XXH3_64bits(pair, sizeof(pair));
+}
+
+/* An id is never 0, which stands for none, and has 63 bits, so that SQL can compare it. */
+static inline uint64_t hash_to_id(uint64_t hash)
+{
+    return hash >> 1 ? hash >> 1 : 1;
+}

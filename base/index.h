@@ -1,0 +1,40 @@
+/* A hash table from 64-bit keys to non-zero numbers or non-NULL pointers. It starts zeroed. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct index_slot {
+    uint64_t key;
+    union {
+        uint64_t value;
+        void *pointer;
+    };
+};
+
+struct index {
+    struct index_slot *slots;
+    size_t count, capacity;
+};
+
+/* The key's value, or 0 or NULL if it has none. */
+uint64_t index_get(const struct index *index, uint64_t key);
+void *index_find(const struct index *index, uint64_t key);
+
+void index_set(struct index *index, uint64_t key, uint64_t value);
+void index_put(struct index *index, uint64_t key, void *pointer);
+void index_remove(struct index *index, uint64_t key);
+
+/* Leaves the index empty and usable. */
+void index_free(struct index *index);
+
+/* The same, after free() on every pointer. */
+void index_free_with_values(struct index *index);
+
+/* The first used slot after `slot`, or from the start if that is NULL. */
+struct index_slot *index_next(const struct index *index, struct index_slot *slot);
+
+/* Visits every entry. The body must not add or remove any. */
+#define INDEX_EACH(slot, index)                                                                    \
+    for (struct index_slot *slot = index_next(index, NULL); (slot);                                \
+         (slot) = index_next(index, slot))

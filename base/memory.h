@@ -1,0 +1,43 @@
+/*
+ * Allocation that cannot fail: running out of memory ends the process. A size that comes from
+ * foreign bytes must therefore be checked against a stated limit before it gets here.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdlib.h>
+
+#define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+#define BIT(n) (1u << (n))
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+#ifndef MIN
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#endif
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
+void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull, malloc));
+void *xrealloc(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
+void *xmemdup(const void *memory, size_t size) __attribute__((returns_nonnull, malloc));
+char *xstrdup(const char *text) __attribute__((returns_nonnull, malloc));
+char *xasprintf(const char *format, ...) __attribute__((returns_nonnull, format(printf, 1, 2)));
+
+#define NEW(type) ((type *)xcalloc(1, sizeof(type)))
+
+/* A growable array. It starts zeroed, and `free(array.items)` releases it. */
+#define ARRAY(type)                                                                                \
+    struct {                                                                                       \
+        type *items;                                                                               \
+        size_t count, capacity;                                                                    \
+    }
+
+/* Appends a zeroed item and gives its address, which the next push may move. */
+#define ARRAY_PUSH(array)                                                                          \
+    ((array)->items =                                                                              \
+         array_grow((array)->items, (array)->count, &(array)->capacity, sizeof(*(array)->items)),  \
+     &(array)->items[(array)->count++])
+
+void *array_grow(void *items, size_t count, size_t *capacity, size_t size)
+    __attribute__((returns_nonnull));

@@ -1,0 +1,112 @@
+#include "base/text.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool is_scalar(uint32_t character)
+{
+    return character <= 0x10ffff && (character < 0xd800 || character > 0xdfff);
+}
+
+size_t text_decode(const char *bytes, size_t size, uint32_t *character)
+{
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    const unsigned char *in = (const unsigned char *)bytes;
+    *character = in[0] < 0x80 ? in[0] : TEXT_REPLACEMENT;
+    size_t length = in[0] >= 0xf0 ? 4 : in[0] >= 0xe0 ? 3 : 2;
+    if (in[0] < 0xc0 || in[0] >= 0xf8 || length > size)
+        return 1;
+    uint32_t value = in[0] & (0x7fu >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((in[i] & 0xc0) != 0x80)
+            return 1;
+        value = value << 6 | (in[i] & 0x3f);
+    }
+    if (value < smallest[length] || !is_scalar(value))
+        return 1;
+    *character = value;
+    return length;
+}
+
+void text_append_character(struct buffer *out, uint32_t character)
+{
+    static const unsigned char lead[] = {0, 0xc0, 0xe0, 0xf0};
+    if (!character || !is_scalar(character))
+        character = TEXT_REPLACEMENT;
+    int more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
+    buffer_putc(out, (char)(lead[more] | character >> 6 * more));
+    while (more--)
+        buffer_putc(out, (char)(0x80 | (character >> 6 * more & 0x3f)));
+}
+
+void text_append_valid(struct buffer *out, const char *bytes, size_t size)
+{
+    size_t at = 0;
+    while (at < size && (signed char)bytes[at] > 0)
+        at++;
+    buffer_append(out, bytes, at);
+    while (at < size) {
+        uint32_t character;
+        at += text_decode(bytes + at, size - at, &character);
+        text_append_character(out, character);
+    }
+}
+
+/* C0, C1, line separators, and the marks that reorder what a terminal shows. */
+static bool is_control(uint32_t c)
+{
+    return c < 0x20 || (c >= 0x7f && c < 0xa0) || (c >= 0x2028 && c <= 0x202e) ||
+           (c >= 0x2066 && c <= 0x2069);
+}
+
+void text_append_printable(struct buffer *out, const char *text)
+{
+    for (size_t at = 0, size = strlen(text); at < size;) {
+        uint32_t character;
+        at += text_decode(text + at, size - at, &character);
+        if (is_control(character))
+            buffer_printf(out, character < 0x100 ? "\\x%02x" : "\\u%04x", character);
+        else
+            text_append_character(out, character);
+    }
+}
+
+void text_copy(char *to, size_t capacity, const char *from)
+{
+    size_t used = 0;
+    for (size_t at = 0, size = strlen(from); at < size;) {
+        uint32_t character;
+        size_t length = text_decode(from + at, size - at, &character);
+        bool bad = character == TEXT_REPLACEMENT;
+        size_t needed = bad ? 3 : length;
+        if (used + needed >= capacity)
+            break;
+        memcpy(to + used, bad ? "\xef\xbf\xbd" : from + at, needed);
+        used += needed;
+        at += length;
+    }
+    to[used] = '\0';
+}
+
+bool text_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool text_ends_with(const char *text, const char *suffix)
+{
+    size_t size = strlen(text), length = strlen(suffix);
+    return size >= length && strcmp(text + size - length, suffix) == 0;
+}
+
+bool text_to_integer(const char *text, int64_t min, int64_t max, int64_t *value)
+{
+    char *end;
+    errno = 0;
+    long long parsed = strtoll(text, &end, 10);
+    if (errno || end == text || *end || parsed < min || parsed > max)
+        return false;
+    *value = parsed;
+    return true;
+}

@@ -1,0 +1,31 @@
+/* Text that came from a job: any bytes at all, which must end up as harmless, valid UTF-8. */
+#pragma once
+
+#include "base/buffer.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define TEXT_REPLACEMENT 0xfffd
+
+/* Decodes one character of the `size` > 0 bytes. A bad byte is TEXT_REPLACEMENT, of length 1. */
+size_t text_decode(const char *bytes, size_t size, uint32_t *character);
+
+/* Encodes one character. NUL, surrogates and values beyond Unicode become TEXT_REPLACEMENT. */
+void text_append_character(struct buffer *out, uint32_t character);
+
+/* Appends the bytes as valid UTF-8 without NULs. */
+void text_append_valid(struct buffer *out, const char *bytes, size_t size);
+
+/* Appends text for a terminal or a line-based file: control characters are written as escapes. */
+void text_append_printable(struct buffer *out, const char *text);
+
+/* Copies as many whole characters as fit, as valid UTF-8. */
+void text_copy(char *to, size_t capacity, const char *from);
+#define TEXT_COPY(field, from) text_copy(field, sizeof(field), from)
+
+bool text_starts_with(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *suffix);
+
+/* Parses a whole string as a decimal number within [min, max]. */
+bool text_to_integer(const char *text, int64_t min, int64_t max, int64_t *value);

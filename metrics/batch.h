@@ -1,0 +1,49 @@
+/* What one host saw in one closed window. A batch is complete in itself, and never changes. */
+#pragma once
+
+#include "metrics/dictionary.h"
+#include "metrics/process.h"
+
+#define THREAD_NAME_SIZE 48 /* The kernel's 15 bytes, even if each becomes a replacement mark. */
+#define PHASE_NAME_SIZE 128
+
+/* These numbers are stored. */
+enum origin {
+    ORIGIN_CPU = 0,
+    ORIGIN_OFF_CPU = 1, /* Asleep, stopped, or waiting for a CPU. */
+    ORIGINS,
+};
+
+/* Every process that has a sample in the batch, or whose record changed. */
+struct batch_process {
+    struct process process;
+    uint64_t lost_samples; /* In this window: due, but not captured or not readable. */
+};
+
+struct batch_thread {
+    uint64_t process_id;
+    int32_t tid;
+    char name[THREAD_NAME_SIZE];
+    char phase[PHASE_NAME_SIZE]; /* Empty outside a phase. */
+};
+
+struct sample {
+    uint32_t thread; /* A position in `threads`. */
+    enum origin origin;
+    uint64_t stack_id;
+    uint64_t count; /* Captures. */
+    uint64_t ns;    /* The time that they stand for. */
+};
+
+struct batch {
+    uint64_t start_ns, end_ns; /* On the host's wall clock. */
+    uint64_t period_ns;        /* Between two on-CPU samples. */
+    ARRAY(struct batch_process) processes;
+    ARRAY(struct batch_thread) threads;
+    ARRAY(struct sample) samples;
+    struct dictionary
+        dictionary; /* From the sampler, every stack; from the wire, those asked for. */
+};
+
+/* Frees a batch made with NEW. */
+void batch_free(struct batch *batch);

@@ -1,0 +1,56 @@
+/*
+ * Who a watched process is. Samples name only the process, so its identity may be corrected after
+ * they were taken: torchrun looks like a job of one rank until its ranks appear.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define JOB_NAME_MAX 128
+#define HOST_NAME_SIZE 128
+
+/* These numbers are stored. */
+enum role {
+    ROLE_RANK = 0,
+    ROLE_WORKER = 1,   /* Its samples count under its rank. */
+    ROLE_WRAPPER = 2,  /* A shell or the like, whose descendant is the rank. Not sampled. */
+    ROLE_LAUNCHER = 3, /* Ranks appeared below it. Not sampled, and its seat's samples are void. */
+    ROLES,
+};
+
+/* Where a job's name came from, which decides whether the same name again is the same job. */
+enum job_naming {
+    JOB_NAMED = 0,     /* By the user, a launcher or a scheduler: the same name is the same job. */
+    JOB_ADDRESSED = 1, /* By its address, or by nothing: a second run is a new job. */
+    JOB_IMPLICIT = 2,  /* A command with no rank, named after itself. */
+    JOB_NAMINGS,
+};
+
+struct process {
+    uint64_t id; /* A hash of boot id, pid and start time. */
+    uint64_t
+        seat; /* The id of the topmost process with this rank: itself, its rank or a wrapper. */
+    int32_t pid;
+    enum role role;
+    enum job_naming naming;
+    int32_t attempt, rank;
+    int32_t local_rank;        /* -1 if unknown. */
+    int32_t world_size;        /* 0 if unknown. */
+    int32_t wait_status;       /* As from wait(2), or -1 if alive or unknown. */
+    uint64_t start_ns, end_ns; /* On its host's wall clock. The end is 0 while it lives. */
+    char job[JOB_NAME_MAX];
+    char container[65];
+    char executable[256];
+};
+
+static inline bool role_is_sampled(enum role role)
+{
+    return role == ROLE_RANK || role == ROLE_WORKER;
+}
+
+static inline const char *role_name(enum role role)
+{
+    static const char *const names[ROLES] = {"rank", "worker", "wrapper", "launcher"};
+    return names[role];
+}

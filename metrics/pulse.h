@@ -1,0 +1,32 @@
+/* A host's live state, sent each second. A newer pulse replaces an older one; none is replayed. */
+#pragma once
+
+#include "base/memory.h"
+
+#include <stdint.h>
+
+/* One living rank. CPU, memory and samples include its workers. */
+struct rank_pulse {
+    uint64_t process_id;
+    char os_state; /* The letter in /proc/PID/stat. */
+    double cpu_percent;
+    uint64_t rss_bytes;
+    uint64_t samples, lost_samples; /* On-CPU samples and losses since this agent started. */
+    char notice[256];               /* Why its stacks are missing or partial; usually empty. */
+};
+
+struct pulse {
+    char sampler[8];    /* "bpf" or "proc". */
+    char features[128]; /* What the sampler can see here, in words. */
+    uint32_t hz;
+    uint64_t dropped_messages; /* Refused by the agent's full mailboxes. */
+    ARRAY(struct rank_pulse) ranks;
+};
+
+/* Frees a pulse made with NEW. */
+static inline void pulse_free(struct pulse *pulse)
+{
+    if (pulse)
+        free(pulse->ranks.items);
+    free(pulse);
+}
