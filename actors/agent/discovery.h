@@ -1,0 +1,23 @@
+/*
+ * Finds ranks and sees them exit. It looks a few times a second and on AGENT_RESCAN, and sends the
+ * sampler an AGENT_ROSTER whenever something changed.
+ */
+#pragma once
+
+#include "actors/agent/messages.h"
+#include "mesh/actor.h"
+#include "probe/discovery/scope.h"
+
+struct discovery;
+
+/* Copies the scope, but not what it points to. */
+struct discovery *discovery_new(const struct scope *scope, struct actor *sampler);
+
+/* Starting it fails if a pid or the cgroup does not exist, and else sends the first roster. */
+struct actor *discovery_actor(struct discovery *discovery);
+
+/* Stops and frees the actor too. Accepts NULL. */
+void discovery_free(struct discovery *discovery);
+
+/* One look, with no actor. A process that no launcher numbered has the naming JOB_IMPLICIT. */
+int discovery_once(const struct scope *scope, struct roster **roster, struct error *err);

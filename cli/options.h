@@ -1,0 +1,68 @@
+/*
+ * The command line. One table declares every flag: its commands, its value and its help. A flag
+ * wins over RANKSCOPE_<FLAG>, which wins over the default.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/rankset.h"
+
+enum command {
+    COMMAND_RUN,
+    COMMAND_AGENT,
+    COMMAND_COORDINATOR,
+    COMMAND_STATUS,
+    COMMAND_PROFILE,
+    COMMAND_DUMP,
+    COMMAND_QUERY,
+    COMMAND_IMPORT,
+    COMMAND_DOCTOR,
+    COMMANDS,
+};
+
+struct pid_list {
+    int32_t *items;
+    size_t count, capacity;
+};
+
+/* Values are checked, a choice is one of its words, and a text that was not given is NULL. */
+struct options {
+    enum command command;
+    bool help;
+    char **operands; /* The job's command, the SQL or the files, followed by NULL. */
+    size_t operand_count;
+
+    const char *data;        /* Never NULL. */
+    const char *key;         /* Never NULL. */
+    const char *coordinator; /* HOST[:PORT], or "auto" on `run`. */
+    const char *listen, *http;
+    uint64_t stall_after_ns;
+
+    struct pid_list pids;
+    const char *cgroup, *host;
+    bool all, no_locals;
+    uint32_t hz;
+    const char *sampler; /* "auto", "bpf" or "proc". */
+
+    const char *job;
+    struct rankset ranks, against; /* Empty if not given. */
+    uint64_t since_ns, until_ns;   /* On the wall clock; 0 if not given. */
+    bool json, watch, plumbing;
+    const char *type;   /* "cpu", "off_cpu" or "wall". */
+    const char *format; /* By default the command's first: "text", or "table" on `query`. */
+    const char *output;
+
+    bool python_only, locals;
+    uint64_t timeout_ns;
+    const char *dump_id, *proc_ref;
+
+    char *default_key; /* What `key` points to, unless it was given. */
+};
+
+/* `argv` starts at the command's name and must outlive the options. Any failure is misuse. */
+int options_parse(struct options *options, int argc, char **argv, struct error *err);
+void options_free(struct options *options);
+
+/* The help of one command, or for COMMANDS the list of commands. */
+void options_help(enum command command, struct buffer *out);
