@@ -1,0 +1,27 @@
+/* The coordinator: it takes in what agents send, stores it, and answers readers. */
+#pragma once
+
+#include "mesh/address.h"
+#include "mesh/key.h"
+
+struct coordinator_config {
+    const char *data; /* The folder, which is created if need be. */
+    struct key key;
+    struct address listen, http;
+    bool listen_any_port, http_any_port; /* A port in use gives way to a free one. */
+};
+
+struct coordinator;
+
+/* Runs on threads of its own. Returns -EBUSY if another coordinator owns the folder. */
+int coordinator_start(const struct coordinator_config *config, struct coordinator **coordinator,
+                      struct error *err);
+
+/* Where an agent or a reader on this host reaches it. */
+struct address coordinator_address(const struct coordinator *coordinator);
+
+/* Commits what has arrived, closes the store and frees everything. Accepts NULL. */
+void coordinator_stop(struct coordinator *coordinator);
+
+/* Whether a live coordinator owns the folder, and if so where. */
+bool coordinator_find(const char *data, struct address *address);

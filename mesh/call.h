@@ -1,0 +1,14 @@
+/* One request and its reply, for a command that can wait. */
+#pragma once
+
+#include "base/buffer.h"
+#include "mesh/address.h"
+#include "mesh/key.h"
+
+/* Connects as admin, sends `request` as one frame, and appends the first frame that comes back. */
+int call(const struct address *address, const struct key *key, const struct buffer *request,
+         uint64_t timeout_ns, struct buffer *reply, struct error *err);
+
+/* Whether a coordinator answers there and holds the same key. */
+int call_check(const struct address *address, const struct key *key, uint64_t timeout_ns,
+               struct error *err);

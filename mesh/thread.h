@@ -1,0 +1,7 @@
+/* Threads that leave every signal to the main thread. */
+#pragma once
+
+#include <pthread.h>
+
+/* Starts a named thread, detached if `thread` is NULL. Returns 0 or -errno. */
+int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);

@@ -1,0 +1,28 @@
+#include "wire/compress.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <zstd.h>
+
+#define LEVEL 1 /* Agents share their cores with the job. */
+
+void compress_append(struct buffer *out, const void *bytes, size_t size)
+{
+    size_t room = ZSTD_compressBound(size);
+    size_t written = ZSTD_compress(buffer_reserve(out, room), room, bytes, size, LEVEL);
+    if (ZSTD_isError(written))
+        abort(); /* With this much room, only memory can have run out. */
+    buffer_commit(out, written);
+}
+
+int decompress_append(struct buffer *out, const void *frame, size_t size, size_t limit)
+{
+    unsigned long long claimed = ZSTD_getFrameContentSize(frame, size);
+    if (claimed == ZSTD_CONTENTSIZE_ERROR || claimed == ZSTD_CONTENTSIZE_UNKNOWN)
+        return -EBADMSG;
+    if (claimed > limit)
+        return -EFBIG;
+    size_t written = ZSTD_decompress(buffer_reserve(out, claimed), claimed, frame, size);
+    buffer_commit(out, written == claimed ? written : 0);
+    return written == claimed ? 0 : -EBADMSG;
+}

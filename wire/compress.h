@@ -1,0 +1,10 @@
+/* zstd frames. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* Appends one frame that holds `bytes`. */
+void compress_append(struct buffer *out, const void *bytes, size_t size);
+
+/* Appends a frame's content. Returns 0, -EFBIG if it claims over `limit` bytes, or -EBADMSG. */
+int decompress_append(struct buffer *out, const void *frame, size_t size, size_t limit);

@@ -1,0 +1,73 @@
+/*
+ * msgpack, for the mesh and for stored blobs.
+ *
+ * A record is an array whose fields go by position, and a new field goes at the end: a reader skips
+ * fields that it does not know, and reads absent or nil ones as zero. A field of the wrong type or
+ * out of range also reads as zero, and sets the document's `failed`, to be checked once at the end.
+ */
+#pragma once
+
+#include "base/buffer.h"
+
+#include <msgpack.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define UNPACK_DEPTH_MAX 16
+#define UNPACK_VALUES_MAX (16u << 20) /* Each takes 24 bytes while the document is open. */
+
+/* Starts a record or a list. The next `count` values belong to it. */
+void pack_array(struct buffer *out, size_t count);
+void pack_nil(struct buffer *out);
+void pack_bool(struct buffer *out, bool value);
+void pack_uint(struct buffer *out, uint64_t value);
+void pack_int(struct buffer *out, int64_t value);
+void pack_double(struct buffer *out, double value);
+void pack_text(struct buffer *out, const char *text); /* NULL becomes nil. */
+void pack_bytes(struct buffer *out, const void *bytes, size_t size);
+
+struct document {
+    msgpack_zone *zone;
+    bool failed;
+};
+
+/* A position within a record or a list. */
+struct record {
+    struct document *document;
+    const msgpack_object *next;
+    size_t left;
+};
+
+/*
+ * Reads one array that fills `bytes`, which must outlive the document. Nothing is allocated until
+ * every length has been checked against the input. Bad input gives an empty record and `failed`.
+ */
+struct record document_open(struct document *document, const void *bytes, size_t size);
+
+/* Returns 0, or -EBADMSG if anything failed. */
+int document_close(struct document *document);
+
+/* Whether a value is left and nothing has failed: the condition for a loop over a list. */
+bool record_more(const struct record *in);
+
+/* Marks the document as failed unless the condition holds, and returns the condition. */
+bool record_require(struct record *in, bool condition);
+
+/* Steps over the next value if it is nil or absent, and tells whether it was. */
+bool record_nil(struct record *in);
+
+struct record record_array(struct record *in);
+bool record_bool(struct record *in);
+uint64_t record_uint(struct record *in);
+int64_t record_int(struct record *in, int64_t min, int64_t max);
+int32_t record_int32(struct record *in);
+double record_double(struct record *in); /* Always finite. */
+
+/* Texts come out as valid UTF-8 without NULs. The first is cut to fit; the second is NULL for nil.
+ */
+void record_text(struct record *in, char *to, size_t capacity);
+#define RECORD_TEXT(in, field) record_text(in, field, sizeof(field))
+char *record_string(struct record *in);
+
+/* Points into the input. Never NULL. */
+const void *record_bytes(struct record *in, size_t *size);

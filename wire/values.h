@@ -1,0 +1,21 @@
+/* The values that batches, dumps and profiles have in common, each as one msgpack record. */
+#pragma once
+
+#include "base/rankset.h"
+#include "metrics/dictionary.h"
+#include "metrics/process.h"
+#include "wire/pack.h"
+
+void pack_process(struct buffer *out, const struct process *process);
+void unpack_process(struct record *in, struct process *process);
+
+void pack_rankset(struct buffer *out, const struct rankset *set);
+void unpack_rankset(struct record *in, struct rankset *set);
+
+/* Ids are not sent but worked out again, so a peer cannot put a false name on one. */
+void pack_frame(struct buffer *out, const struct frame *frame);
+struct frame *unpack_frame(struct record *in);
+
+/* Unpacking adds to what is there, and refuses a stack deeper than STACK_DEPTH_MAX. */
+void pack_dictionary(struct buffer *out, const struct dictionary *dictionary);
+void unpack_dictionary(struct record *in, struct dictionary *dictionary);
