@@ -1,0 +1,43 @@
+/* One host's agent: discovery, sampler, publisher and uplink, wired together. */
+#pragma once
+
+#include "actors/agent/messages.h"
+#include "base/error.h"
+#include "metrics/dump.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum sampler_choice {
+    SAMPLER_AUTO,
+    SAMPLER_BPF,
+    SAMPLER_PROC,
+};
+
+struct sampler_config {
+    enum sampler_choice choice;
+    uint32_t hz;
+    bool forbid_locals;
+};
+
+struct discovery_config;
+struct uplink_config;
+struct agent;
+
+/* Whether this sampler can work here; if not, why. It watches nothing. */
+int agent_check_sampler(enum sampler_choice choice, struct error *err);
+
+/* On return, the processes in scope are being sampled. The configurations must outlive it. */
+int agent_start(struct agent **agent, const struct sampler_config *sampler,
+                const struct discovery_config *discovery, const struct uplink_config *uplink,
+                struct error *err);
+
+/*
+ * Seals the last window, sends what it can within the timeout, logs what is left and frees the
+ * agent. Returns whether everything was delivered. Accepts NULL.
+ */
+bool agent_stop(struct agent *agent, uint64_t timeout_ns);
+
+/* Dumps the roster's ranks and workers with no agent running. */
+int agent_dump_once(const struct sampler_config *sampler, const struct roster *roster,
+                    const struct dump_request *request, struct dump **dump, struct error *err);

@@ -1,0 +1,47 @@
+/* The files of /proc that do not take a process's memory lock, and so need no guard. */
+#pragma once
+
+#include "base/memory.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#define PROC_TICK_NS 10000000 /* USER_HZ is 100 on x86-64. */
+
+struct proc_stat {
+    char name[16];
+    char state;
+    pid_t parent;
+    int32_t threads;
+    uint64_t cpu_ticks;   /* User and system. */
+    uint64_t start_ticks; /* Since boot. */
+    uint64_t rss_bytes;
+    uint64_t stack_start; /* Changes with each exec. 0 without the right to trace the process. */
+    int32_t wait_status;  /* Of a zombie. */
+};
+
+struct pid_list {
+    ARRAY(pid_t) pids;
+};
+
+/* One thread, or with `tid` 0 the whole process. Returns 0 or -errno. */
+int procfs_stat(pid_t pid, pid_t tid, struct proc_stat *stat);
+
+/* A process whose first thread has exited lives for as long as any other does. */
+bool procfs_is_alive(const struct proc_stat *stat);
+
+/* Replaces the list with a process's threads, or with `pid` 0 with all processes. */
+int procfs_list(pid_t pid, struct pid_list *list);
+
+/* A living thread, through which to read memory, maps and files: `pid` unless that has exited. */
+pid_t procfs_living_thread(pid_t pid);
+
+/* The id of a struct process. */
+uint64_t procfs_process_id(pid_t pid, uint64_t start_ticks);
+
+/* When a process started, on the wall clock. */
+uint64_t procfs_start_ns(uint64_t start_ticks);
+
+/* The number in a file under /proc/sys, such as "kernel/yama/ptrace_scope", or `absent`. */
+long procfs_sysctl(const char *name, long absent);
