@@ -1,0 +1,71 @@
+/* What commands print: colour, width, aligned columns, and standard output or a file. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/memory.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum style {
+    STYLE_PLAIN,
+    STYLE_BOLD,
+    STYLE_DIM,
+    STYLE_RED,
+    STYLE_GREEN,
+    STYLE_YELLOW,
+    STYLE_CYAN,
+};
+
+/* Text on its way out. */
+struct output {
+    struct buffer text;
+    const char *path; /* NULL for standard output. */
+    bool terminal, colour;
+    size_t width; /* The terminal's columns, or 0 if lines may be any length. */
+};
+
+/* `path` is NULL or "-" for standard output. */
+struct output output_open(const char *path);
+
+/* Appends formatted text in a style. Control characters become escapes, newlines included. */
+void output_styled(struct output *out, enum style style, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* Writes the text and frees it. A reader that closed its pipe early is no error. */
+int output_close(struct output *out, struct error *err);
+
+/* How many columns of a terminal printable text takes. */
+size_t output_text_width(const char *text);
+
+/* Shortens printable text to `width` columns, ending it in "...". */
+void output_shorten(struct buffer *text, size_t width);
+
+/* Append "1.5 GiB", and "850 ms", "12.3 s" or "4m05s". */
+void output_bytes(struct buffer *out, uint64_t bytes);
+void output_duration(struct buffer *out, uint64_t ns);
+
+enum alignment {
+    ALIGN_LEFT,
+    ALIGN_RIGHT
+};
+
+struct grid_cell {
+    char *text;
+    enum style style;
+    enum alignment alignment;
+};
+
+/* Aligned columns: `struct grid grid = {.columns = 3};`, then every cell in reading order. */
+struct grid {
+    size_t columns;
+    ARRAY(struct grid_cell) cells;
+};
+
+/* Adds the next cell. Control characters become escapes. */
+void grid_add(struct grid *grid, enum alignment alignment, enum style style, const char *format,
+              ...) __attribute__((format(printf, 4, 5)));
+
+/* Appends the rows, and frees the grid. */
+void grid_print(struct grid *grid, struct output *out);

@@ -1,0 +1,154 @@
+#include "metrics/profile.h"
+
+#include "base/clock.h"
+#include "metrics/plumbing.h"
+
+#include <string.h>
+
+static const char *const type_names[PROFILE_TYPES] = {"cpu", "off_cpu", "wall"};
+
+const char *profile_type_name(enum profile_type type)
+{
+    return type_names[type];
+}
+
+bool profile_type_parse(const char *name, enum profile_type *type)
+{
+    for (enum profile_type each = 0; each < PROFILE_TYPES; each++) {
+        if (strcmp(name, type_names[each]) == 0) {
+            *type = each;
+            return true;
+        }
+    }
+    return false;
+}
+
+const char *profile_unit(enum profile_type type)
+{
+    return type == PROFILE_CPU ? "samples" : "microseconds";
+}
+
+uint64_t profile_value(enum profile_type type, const struct sample *sample)
+{
+    if (type == PROFILE_CPU)
+        return sample->origin == ORIGIN_CPU ? sample->count : 0;
+    if (type == PROFILE_OFF_CPU && sample->origin != ORIGIN_OFF_CPU)
+        return 0;
+    return sample->ns / MICROSECOND + (sample->ns % MICROSECOND >= MICROSECOND / 2);
+}
+
+struct profile_stack *profile_stack(struct profile *profile, uint64_t id)
+{
+    uint64_t position = index_get(&profile->stack_positions, id);
+    if (!position) {
+        ARRAY_PUSH(&profile->stacks)->id = id;
+        position = profile->stacks.count;
+        index_set(&profile->stack_positions, id, position);
+    }
+    return &profile->stacks.items[position - 1];
+}
+
+struct profile_rank *profile_rank(struct profile *profile, int32_t rank)
+{
+    uint64_t position = index_get(&profile->rank_positions, (uint64_t)rank);
+    if (!position) {
+        ARRAY_PUSH(&profile->ranks)->rank = rank;
+        position = profile->ranks.count;
+        index_set(&profile->rank_positions, (uint64_t)rank, position);
+    }
+    return &profile->ranks.items[position - 1];
+}
+
+void profile_add(struct profile *profile, uint64_t id, int32_t rank, uint64_t value)
+{
+    if (!value)
+        return;
+    struct profile_stack *stack = profile_stack(profile, id);
+    stack->value += value;
+    rankset_add(&stack->ranks, rank);
+    profile_rank(profile, rank)->value += value;
+    profile->total += value;
+}
+
+static void free_stacks(struct profile *profile)
+{
+    for (size_t i = 0; i < profile->stacks.count; i++)
+        rankset_free(&profile->stacks.items[i].ranks);
+    free(profile->stacks.items);
+    index_free(&profile->stack_positions);
+    dictionary_free(&profile->dictionary);
+}
+
+void profile_fold_plumbing(struct profile *profile)
+{
+    struct profile folded = {0};
+    struct frame *frames[STACK_DEPTH_MAX];
+    for (size_t i = 0; i < profile->stacks.count; i++) {
+        const struct profile_stack *stack = &profile->stacks.items[i];
+        size_t depth = dictionary_expand(&profile->dictionary, stack->id, frames);
+        uint64_t id = dictionary_add(&folded.dictionary, frames, plumbing_fold(frames, depth));
+        struct profile_stack *merged = profile_stack(&folded, id);
+        merged->value += stack->value;
+        rankset_add_all(&merged->ranks, &stack->ranks);
+    }
+    free_stacks(profile);
+    profile->stacks = folded.stacks;
+    profile->stack_positions = folded.stack_positions;
+    profile->dictionary = folded.dictionary;
+}
+
+static int compare_stacks(const void *left, const void *right)
+{
+    const struct profile_stack *a = left, *b = right;
+    return a->value != b->value ? COMPARE(b->value, a->value) : COMPARE(a->id, b->id);
+}
+
+static int compare_ranks(const void *left, const void *right)
+{
+    const struct profile_rank *a = left, *b = right;
+    return COMPARE(a->rank, b->rank);
+}
+
+void profile_sort(struct profile *profile)
+{
+    if (profile->stacks.count)
+        qsort(profile->stacks.items, profile->stacks.count, sizeof(struct profile_stack),
+              compare_stacks);
+    if (profile->ranks.count)
+        qsort(profile->ranks.items, profile->ranks.count, sizeof(struct profile_rank),
+              compare_ranks);
+    for (size_t i = 0; i < profile->stacks.count; i++)
+        index_set(&profile->stack_positions, profile->stacks.items[i].id, i + 1);
+    for (size_t i = 0; i < profile->ranks.count; i++)
+        index_set(&profile->rank_positions, (uint64_t)profile->ranks.items[i].rank, i + 1);
+}
+
+void profile_rank_set(const struct profile *profile, struct rankset *out)
+{
+    for (size_t i = 0; i < profile->ranks.count; i++)
+        rankset_add(out, profile->ranks.items[i].rank);
+}
+
+uint64_t profile_truncated(const struct profile *profile)
+{
+    const struct dictionary *dictionary = &profile->dictionary;
+    uint64_t value = 0;
+    for (size_t i = 0; i < profile->stacks.count; i++) {
+        const struct stack *stack = dictionary_find(dictionary, profile->stacks.items[i].id);
+        while (stack->parent)
+            stack = &dictionary->stacks.items[stack->parent - 1];
+        const struct frame *root = dictionary->frames.items[stack->frame];
+        if (root->kind == FRAME_NOTE && strcmp(root->name, NOTE_TRUNCATED) == 0)
+            value += profile->stacks.items[i].value;
+    }
+    return value;
+}
+
+void profile_clear(struct profile *profile)
+{
+    free_stacks(profile);
+    free(profile->ranks.items);
+    index_free(&profile->rank_positions);
+    rankset_free(&profile->missing);
+    *profile = (struct profile){0};
+}
