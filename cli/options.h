@@ -35,7 +35,7 @@ struct options {
 
     const char *data;        /* Never NULL. */
     const char *key;         /* Never NULL. */
-    const char *coordinator; /* HOST[:PORT], or "auto" on `run`. */
+    const char *coordinator; /* HOST[:PORT]. */
     const char *listen, *http;
     uint64_t stall_after_ns;
 

@@ -1,0 +1,21 @@
+/* The values that people type: durations, moments, and words that they may have misspelt. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* `250ms`, `1.5s`, `1h30m` or `7d`. A bare number is seconds. */
+bool value_to_duration(const char *text, uint64_t *ns);
+
+/* `now`, a duration before now, a Unix time, or ISO 8601: local time unless it names a zone. */
+bool value_to_time(const char *text, uint64_t now_ns, uint64_t *wall_ns);
+
+/* Finds what a mistyped word may have meant. Set `typed`, offer the candidates, read `best`. */
+struct suggestion {
+    const char *typed;
+    const char *best; /* NULL while nothing is close. */
+    size_t distance;
+};
+
+void suggestion_offer(struct suggestion *suggestion, const char *candidate);

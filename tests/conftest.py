@@ -1,0 +1,34 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import NOBODY, Lab, require_root
+
+
+def open_lab(user):
+    # pytest's own tmp_path lies in a folder that only its owner can enter.
+    with tempfile.TemporaryDirectory(prefix="rankscope-test-") as folder:
+        made = Lab(Path(folder), user)
+        yield made
+        made.close()
+
+
+@pytest.fixture
+def lab():
+    """A place to run rankscope as the current user."""
+    yield from open_lab(None)
+
+
+@pytest.fixture
+def user_lab():
+    """A place to run rankscope and its targets with no privileges."""
+    yield from open_lab(NOBODY if os.geteuid() == 0 else None)
+
+
+@pytest.fixture(params=["bpf", "proc"])
+def sampler(request):
+    """Each sampler's name in turn."""
+    if request.param == "bpf":
+        require_root()
+    return request.param
