@@ -33,3 +33,9 @@ int address_listen(struct address *address, bool any_port, struct error *err);
 
 /* Returns a connected, non-blocking socket or -errno. It blocks, and on DNS past the timeout. */
 int address_connect(const struct address *address, uint64_t timeout_ns, struct error *err);
+
+/* The other end of a connected socket. */
+struct address address_of_peer(int fd);
+
+/* What to dial on this host to reach a listener: loopback, if it listens on every interface. */
+struct address address_for_local_use(const struct address *bound);
