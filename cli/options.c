@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/values.h"
 #include "cli/flags.h"
-#include "cli/values.h"
 #include "metrics/process.h"
 
 #include <ctype.h>

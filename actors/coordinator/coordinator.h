@@ -7,7 +7,9 @@
 struct coordinator_config {
     const char *data; /* The folder, which is created if need be. */
     struct key key;
-    struct address listen, http;
+    struct address listen;
+    struct address http; /* An empty host is loopback here. */
+    uint64_t stall_after_ns;
     bool listen_any_port, http_any_port; /* A port in use gives way to a free one. */
 };
 
@@ -19,6 +21,10 @@ int coordinator_start(const struct coordinator_config *config, struct coordinato
 
 /* Where an agent or a reader on this host reaches it. */
 struct address coordinator_address(const struct coordinator *coordinator);
+
+/* The address that it bound, and the HTTP API's link with the token in it. */
+struct address coordinator_bound_address(const struct coordinator *coordinator);
+const char *coordinator_http_link(const struct coordinator *coordinator);
 
 /* Commits what has arrived, closes the store and frees everything. Accepts NULL. */
 void coordinator_stop(struct coordinator *coordinator);

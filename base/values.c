@@ -1,4 +1,4 @@
-#include "cli/values.h"
+#include "base/values.h"
 
 #include "base/clock.h"
 #include "base/memory.h"

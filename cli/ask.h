@@ -1,0 +1,29 @@
+/*
+ * A reading command's questions. They go to --coordinator if that is given, else to the live
+ * coordinator that owns --data, and else to the stored data. Each call fills a zeroed answer,
+ * which the caller clears whether it failed or not.
+ */
+#pragma once
+
+#include "cli/options.h"
+#include "metrics/job_dump.h"
+#include "metrics/profile.h"
+#include "metrics/status.h"
+#include "metrics/table.h"
+
+/* --job, --ranks, --since and --until. It borrows the options' ranks, so is not freed. */
+struct selection ask_selection(const struct options *options);
+
+int ask_status(const struct options *options, const struct selection *selection,
+               struct status *status, struct error *err);
+int ask_profile(const struct options *options, const struct profile_request *request,
+                struct profile *profile, struct error *err);
+int ask_query(const struct options *options, const struct query_request *request,
+              struct table *table, struct error *err);
+
+/* Needs a live coordinator, which also stores the dump. A partial answer is a success. */
+int ask_dump(const struct options *options, const struct job_dump_request *request,
+             struct job_dump *dump, struct error *err);
+
+/* Passes the bytes to store_import. */
+int ask_import(const struct options *options, const struct buffer *request, struct error *err);
