@@ -129,6 +129,15 @@ void profile_rank_set(const struct profile *profile, struct rankset *out)
         rankset_add(out, profile->ranks.items[i].rank);
 }
 
+void profile_name_ranks(const struct profile *profile, struct buffer *out)
+{
+    struct rankset ranks = {0};
+    profile_rank_set(profile, &ranks);
+    buffer_puts(out, profile->ranks.count == 1 ? "rank " : "ranks ");
+    rankset_format(&ranks, out);
+    rankset_free(&ranks);
+}
+
 uint64_t profile_truncated(const struct profile *profile)
 {
     const struct dictionary *dictionary = &profile->dictionary;

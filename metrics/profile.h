@@ -69,6 +69,9 @@ void profile_sort(struct profile *profile);
 /* Adds the ranks that the profile covers to `out`. */
 void profile_rank_set(const struct profile *profile, struct rankset *out);
 
+/* Appends "rank 2" or "ranks 0-3,7". */
+void profile_name_ranks(const struct profile *profile, struct buffer *out);
+
 /* The value of the stacks that could not be unwound to their root. */
 uint64_t profile_truncated(const struct profile *profile);
 

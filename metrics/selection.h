@@ -16,3 +16,7 @@ static inline bool selection_has_rank(const struct selection *selection, int32_t
 {
     return !selection->ranks.ranges.count || rankset_has(&selection->ranks, rank);
 }
+
+/* Narrow `set` to the ranks that `other` has, or to those that it lacks. */
+void ranks_keep(struct rankset *set, const struct rankset *other);
+void ranks_remove(struct rankset *set, const struct rankset *other);

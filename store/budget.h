@@ -1,0 +1,13 @@
+/*
+ * A limit on what SQLite may allocate from one thread. SQLite's own limit covers the whole process,
+ * so a greedy query would make the writer fail too.
+ */
+#pragma once
+
+#include <stddef.h>
+
+/* Must come before any other use of SQLite. Calling it again does nothing. */
+void budget_install(void);
+
+/* From now on this thread may hold `bytes` more than it does. 0 lifts the limit. */
+void budget_set(size_t bytes);

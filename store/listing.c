@@ -1,0 +1,106 @@
+/* Jobs, ranks and agents, as `status` needs them. */
+#include "base/text.h"
+#include "store/jobs.h"
+
+static int32_t column_or_unknown(sqlite3_stmt *row, int column)
+{
+    return sqlite3_column_type(row, column) == SQLITE_NULL ? -1 : column_int32(row, column);
+}
+
+static void list_ranks(struct store *store, int64_t id, struct stored_job *job)
+{
+    /* With one max(), SQLite takes the plain columns from the row that has it. */
+    sqlite3_stmt *row = SELECT(
+        store,
+        "SELECT p.id, seat, pid, naming, rank, local_rank, world_size, wait_status, start_ns,"
+        "  end_ns, given_name, container, executable, agent, host, sum(samples),"
+        "  sum(lost_samples), max(iif(role = ?1, start_ns, NULL)) AS newest"
+        "  FROM raw_processes p JOIN raw_jobs j ON j.id = p.job WHERE job = ?2 AND attempt = ?3"
+        "  GROUP BY rank HAVING newest IS NOT NULL ORDER BY rank",
+        INT(ROLE_RANK), INT(id), INT(job->attempt));
+    while (database_next(store, row)) {
+        if (column_uint(row, 3) >= JOB_NAMINGS || column_uint(row, 4) > RANK_MAX) {
+            database_fail_damaged(store, "a process has an impossible rank");
+            return;
+        }
+        struct stored_rank *rank = ARRAY_PUSH(&job->ranks);
+        rank->process = (struct process){
+            .id = column_uint(row, 0),
+            .seat = column_uint(row, 1),
+            .pid = column_int32(row, 2),
+            .role = ROLE_RANK,
+            .naming = (enum job_naming)column_int(row, 3),
+            .attempt = job->attempt,
+            .rank = column_int32(row, 4),
+            .local_rank = column_or_unknown(row, 5),
+            .world_size = column_int32(row, 6),
+            .wait_status = column_or_unknown(row, 7),
+            .start_ns = column_uint(row, 8),
+            .end_ns = column_uint(row, 9),
+        };
+        TEXT_COPY(rank->process.job, column_text(row, 10));
+        TEXT_COPY(rank->process.container, column_text(row, 11));
+        TEXT_COPY(rank->process.executable, column_text(row, 12));
+        rank->agent_id = column_uint(row, 13);
+        TEXT_COPY(rank->host, column_text(row, 14));
+        rank->samples = column_uint(row, 15);
+        rank->lost_samples = column_uint(row, 16);
+    }
+}
+
+static void list_job(struct store *store, int64_t id, const char *name,
+                     struct store_listing *listing)
+{
+    struct stored_job *job = ARRAY_PUSH(&listing->jobs);
+    TEXT_COPY(job->name, name);
+    job->world_size = jobs_world_size(store, id, &job->attempt);
+    list_ranks(store, id, job);
+}
+
+static void list_agents(struct store *store, struct store_listing *listing)
+{
+    sqlite3_stmt *row =
+        SELECT(store, "SELECT id, epoch, sequence, dropped_batches, seen_ns, host, sampler,"
+                      "  max(rowid) FROM raw_agents GROUP BY id ORDER BY host, seen_ns");
+    while (database_next(store, row)) {
+        struct stored_agent *agent = ARRAY_PUSH(&listing->agents);
+        agent->id = column_uint(row, 0);
+        agent->epoch = column_uint(row, 1);
+        agent->sequence = column_uint(row, 2);
+        agent->dropped_batches = column_uint(row, 3);
+        agent->seen_ns = column_uint(row, 4);
+        TEXT_COPY(agent->host, column_text(row, 5));
+        TEXT_COPY(agent->sampler, column_text(row, 6));
+    }
+}
+
+int store_list(struct store *store, const char *job, size_t max_jobs, struct store_listing *listing,
+               struct error *err)
+{
+    database_begin(store, STORE_READ);
+    if (job && *job) {
+        char name[JOB_LABEL_SIZE];
+        int64_t id = jobs_find(store, job, name);
+        if (id)
+            list_job(store, id, name, listing);
+    } else {
+        sqlite3_stmt *row = SELECT(
+            store, "SELECT id, name FROM raw_jobs ORDER BY recency DESC LIMIT ?", INT(max_jobs));
+        while (database_next(store, row))
+            list_job(store, column_int(row, 0), column_text(row, 1), listing);
+    }
+    list_agents(store, listing);
+    int rc = database_end(store, err);
+    if (rc < 0)
+        store_listing_clear(listing);
+    return rc;
+}
+
+void store_listing_clear(struct store_listing *listing)
+{
+    for (size_t i = 0; i < listing->jobs.count; i++)
+        free(listing->jobs.items[i].ranks.items);
+    free(listing->jobs.items);
+    free(listing->agents.items);
+    *listing = (struct store_listing){0};
+}

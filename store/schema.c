@@ -1,0 +1,87 @@
+#include "store/schema.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#define APPLICATION_ID 0x726b7363 /* "rksc" */
+
+/* A file's version is how many of these it has had. Add steps; never edit one that was released. */
+static const char *const steps[] = {
+    /* What agents send. Users read it through the views of the next step. */
+    "CREATE TABLE raw_agents ("
+    "  id INTEGER NOT NULL, epoch INTEGER NOT NULL, sequence INTEGER NOT NULL,"
+    "  dropped_batches INTEGER NOT NULL, seen_ns INTEGER NOT NULL,"
+    "  host TEXT NOT NULL, sampler TEXT NOT NULL, UNIQUE (id, epoch)) STRICT;"
+
+    /* `given_name` is the agent's, and `recency` rises whenever a rank joins. */
+    "CREATE TABLE raw_jobs ("
+    "  id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, given_name TEXT NOT NULL,"
+    "  run INTEGER NOT NULL, recency INTEGER NOT NULL) STRICT;"
+    "CREATE INDEX raw_jobs_by_given_name ON raw_jobs (given_name, run);"
+    "CREATE INDEX raw_jobs_by_recency ON raw_jobs (recency);"
+
+    /* A process whose samples do not count has no job. */
+    "CREATE TABLE raw_processes ("
+    "  id INTEGER PRIMARY KEY, job INTEGER, seat INTEGER NOT NULL, role INTEGER NOT NULL,"
+    "  naming INTEGER NOT NULL, attempt INTEGER NOT NULL, rank INTEGER NOT NULL,"
+    "  local_rank INTEGER, world_size INTEGER, agent INTEGER NOT NULL, host TEXT NOT NULL,"
+    "  pid INTEGER NOT NULL, container TEXT NOT NULL, executable TEXT NOT NULL,"
+    "  start_ns INTEGER NOT NULL, end_ns INTEGER, wait_status INTEGER,"
+    "  samples INTEGER NOT NULL, lost_samples INTEGER NOT NULL,"
+    "  first_window_ns INTEGER NOT NULL) STRICT;"
+    "CREATE INDEX raw_processes_by_rank ON raw_processes (job, role, attempt, rank);"
+    "CREATE INDEX raw_processes_by_seat ON raw_processes (seat, role);"
+
+    "CREATE TABLE raw_frames ("
+    "  id INTEGER PRIMARY KEY, kind INTEGER NOT NULL, interpreter INTEGER NOT NULL,"
+    "  line INTEGER NOT NULL, name TEXT NOT NULL, filename TEXT NOT NULL,"
+    "  short_filename TEXT NOT NULL, build_id TEXT NOT NULL) STRICT;"
+
+    /* A stack that is not `sampled` is only the callers of others. */
+    "CREATE TABLE raw_stacks ("
+    "  id INTEGER PRIMARY KEY, parent INTEGER NOT NULL, frame INTEGER NOT NULL,"
+    "  sampled INTEGER NOT NULL) STRICT;"
+
+    "CREATE TABLE raw_windows ("
+    "  id INTEGER PRIMARY KEY, job INTEGER NOT NULL, host TEXT NOT NULL,"
+    "  start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL, period_ns INTEGER NOT NULL,"
+    "  data BLOB NOT NULL) STRICT;"
+    "CREATE INDEX raw_windows_by_time ON raw_windows (job, end_ns);",
+};
+
+static void migrate(struct store *store, int64_t version)
+{
+    database_begin(store, STORE_WRITE);
+    for (size_t i = (size_t)version; i < LENGTH(steps); i++)
+        database_script(store, steps[i]);
+    char *stamp = xasprintf("PRAGMA application_id = %d; PRAGMA user_version = %zu", APPLICATION_ID,
+                            LENGTH(steps));
+    database_script(store, stamp);
+    free(stamp);
+}
+
+int schema_prepare(struct store *store, struct error *err)
+{
+    int64_t application = EXECUTE(store, "PRAGMA application_id");
+    int64_t version = EXECUTE(store, "PRAGMA user_version");
+    bool empty = !EXECUTE(store, "SELECT count(*) FROM sqlite_schema");
+    if (store->failure)
+        return database_end(store, err);
+    if (version < 0 || (application != APPLICATION_ID && !empty)) {
+        fail_because(err, -EINVAL, "%s is not a rankscope store", store->path);
+        error_advise(err, "Give --data another folder.");
+        return -EINVAL;
+    }
+    if (version > (int64_t)LENGTH(steps)) {
+        fail_because(err, -EPROTO, "%s has format %" PRId64 ", and this rankscope reads up to %zu",
+                     store->path, version, LENGTH(steps));
+        error_advise(err, "Use the newer rankscope that wrote it, or give --data another folder.");
+        return -EPROTO;
+    }
+    if (!store->read_only_file)
+        database_script(store, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+                               "PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -8192");
+    if (version < (int64_t)LENGTH(steps))
+        migrate(store, version);
+    return database_end(store, err);
+}

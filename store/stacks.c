@@ -1,0 +1,84 @@
+#include "store/stacks.h"
+
+static void save_frame(struct store *store, const struct frame *frame)
+{
+    EXECUTE(store, "INSERT OR IGNORE INTO raw_frames VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            INT(frame->id), INT(frame->kind), INT(frame->interpreter), INT(frame->line),
+            TEXT(frame->name), TEXT(frame->filename), TEXT(frame->short_filename),
+            TEXT(frame->build_id));
+}
+
+bool stacks_save(struct store *store, const struct dictionary *dictionary, uint64_t id)
+{
+    enum {
+        ABSENT,
+        ONLY_CALLERS,
+        SAMPLED
+    };
+    int64_t known = EXECUTE(store, "SELECT sampled + 1 FROM raw_stacks WHERE id = ?", INT(id));
+    if (known == ONLY_CALLERS)
+        EXECUTE(store, "UPDATE raw_stacks SET sampled = 1 WHERE id = ?", INT(id));
+    if (known != ABSENT)
+        return true;
+    const struct stack *stack = dictionary_find(dictionary, id);
+    if (!stack)
+        return false;
+    while (stack && !store->failure) {
+        const struct frame *frame = dictionary->frames.items[stack->frame];
+        const struct stack *parent =
+            stack->parent ? &dictionary->stacks.items[stack->parent - 1] : NULL;
+        EXECUTE(store, "INSERT OR IGNORE INTO raw_stacks VALUES (?, ?, ?, ?)", INT(stack->id),
+                INT(parent ? parent->id : 0), INT(frame->id), INT(stack->id == id));
+        if (!sqlite3_changes(store->db))
+            break; /* Its callers were stored with it. */
+        save_frame(store, frame);
+        stack = parent;
+    }
+    return true;
+}
+
+/* A new reference, or NULL. */
+static struct frame *load_frame(struct store *store, const struct dictionary *dictionary,
+                                uint64_t id)
+{
+    uint64_t position = index_get(&dictionary->frame_positions, id);
+    if (position)
+        return frame_retain(dictionary->frames.items[position - 1]);
+    sqlite3_stmt *row = SELECT(store,
+                               "SELECT kind, interpreter, line, name, filename, short_filename,"
+                               "  build_id FROM raw_frames WHERE id = ?",
+                               INT(id));
+    if (!database_next(store, row) || column_uint(row, 0) >= FRAME_KINDS)
+        return NULL;
+    return frame_new(&(struct frame){
+        .kind = (enum frame_kind)column_int(row, 0),
+        .interpreter = column_int(row, 1),
+        .line = column_int32(row, 2),
+        .name = column_text(row, 3),
+        .filename = column_text(row, 4),
+        .short_filename = column_text(row, 5),
+        .build_id = column_text(row, 6),
+    });
+}
+
+bool stacks_load(struct store *store, struct dictionary *dictionary, uint64_t id)
+{
+    uint64_t frame_ids[STACK_DEPTH_MAX], at = id;
+    size_t count = 0;
+    while (at && !dictionary_find(dictionary, at) && count < STACK_DEPTH_MAX) {
+        sqlite3_stmt *row =
+            SELECT(store, "SELECT parent, frame FROM raw_stacks WHERE id = ?", INT(at));
+        if (!database_next(store, row))
+            return false;
+        at = column_uint(row, 0);
+        frame_ids[count++] = column_uint(row, 1);
+    }
+    while (count) {
+        struct frame *frame = load_frame(store, dictionary, frame_ids[--count]);
+        if (!frame)
+            return false;
+        at = dictionary_extend(dictionary, at, frame);
+        frame_release(frame);
+    }
+    return id && at == id; /* An id is a hash of the content, so this checks all of it. */
+}

@@ -1,0 +1,10 @@
+/* Stacks and frames, each stored once. */
+#pragma once
+
+#include "store/database.h"
+
+/* Stores a sampled stack unless it is there. Returns false if `dictionary` lacks it too. */
+bool stacks_save(struct store *store, const struct dictionary *dictionary, uint64_t id);
+
+/* Adds a stored stack to `dictionary`. Returns false if there is none with this id. */
+bool stacks_load(struct store *store, struct dictionary *dictionary, uint64_t id);
