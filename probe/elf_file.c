@@ -42,11 +42,10 @@ static struct elf_extent extent_within(const struct elf_file *file, uint64_t off
     return (struct elf_extent){offset, offset < file->size ? MIN(size, file->size - offset) : 0};
 }
 
-static void read_build_id(struct elf_file *file, const GElf_Phdr *header)
+static void read_build_id(struct elf_file *file, uint64_t offset, uint64_t length)
 {
     uint8_t notes[1024];
-    size_t size =
-        elf_file_read(file, header->p_offset, notes, MIN(header->p_filesz, sizeof(notes)));
+    size_t size = elf_file_read(file, offset, notes, MIN(length, sizeof(notes)));
     for (struct cursor in = cursor_over(notes, size); cursor_left(&in);) {
         size_t name_size = cursor_uint(&in, 4), id_size = cursor_uint(&in, 4);
         uint64_t type = cursor_uint(&in, 4);
@@ -112,7 +111,7 @@ static void read_segments(struct elf_file *file, Elf *elf, size_t count)
         else if (header.p_type == PT_GNU_EH_FRAME)
             file->eh_frame_hdr = header.p_vaddr;
         else if (header.p_type == PT_NOTE)
-            read_build_id(file, &header);
+            read_build_id(file, header.p_offset, header.p_filesz);
         else if (header.p_type == PT_DYNAMIC)
             dynamic = header;
     }
@@ -141,8 +140,11 @@ static void read_sections(struct elf_file *file, Elf *elf)
         if (strcmp(name, ".eh_frame") == 0) {
             file->eh_frame = header.sh_addr;
             file->eh_frame_size = header.sh_size;
+        } else if (header.sh_type == SHT_NOTE) {
+            read_build_id(file, header.sh_offset, header.sh_size);
         } else if (strcmp(name, ".gnu_debuglink") == 0) {
             elf_file_read(file, header.sh_offset, file->debug_link, sizeof(file->debug_link) - 1);
+            elf_file_read(file, header.sh_offset + header.sh_size - 4, &file->debug_crc, 4);
         }
     }
 }

@@ -40,7 +40,8 @@ struct elf_file {
     uint64_t eh_frame_hdr;            /* Addresses, or 0. */
     uint64_t eh_frame, eh_frame_size; /* Known only with section headers. */
     char build_id[65];                /* In hex. */
-    char debug_link[128];
+    char debug_link[128];             /* The name of a separate debug file, and its CRC-32. */
+    uint32_t debug_crc;
 };
 
 /* Takes `fd`, also on failure. `name` is for the message. */

@@ -1,0 +1,238 @@
+#include "bpf/loader.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/memory.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <stdatomic.h>
+#include <sys/epoll.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <sampler.skel.h>
+
+/* A busy CPU fills about 2 MiB a second, and indexing a big library can take a good part of one. */
+#define RING_BYTES_PER_CPU (2 * MIB)
+#define RING_BYTES_MIN (4 * MIB)
+#define RING_BYTES_MAX (64 * MIB)
+#define DRAIN_RECORDS_MAX 8192 /* In one go, so that a flood cannot starve the mailbox. */
+#define LISTING_BYTES_MAX (64 * MIB)
+
+struct loader {
+    atomic_int references;
+    struct sampler_bpf *skeleton;
+    ARRAY(struct bpf_link *) timers;
+    struct ring_buffer *ring;
+    int wake_fd;
+    struct loader_sink sink;
+    size_t drained;
+};
+
+struct listing {
+    struct loader *loader;
+    struct bpf_link *link;
+};
+
+static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+    return level != LIBBPF_DEBUG && getenv("RANKSCOPE_BPF_LOG")
+               ? vfprintf(stderr, format, arguments)
+               : 0;
+}
+
+static int explain(struct error *err, int rc, const char *step)
+{
+    fail(err, rc, "cannot %s", step);
+    if (rc == -EPERM || (rc == -EACCES && geteuid() != 0)) /* The verifier says EACCES too. */
+        error_advise(err, "The bpf sampler needs root, or CAP_BPF, CAP_PERFMON and CAP_SYS_PTRACE. "
+                          "Without them, use --sampler proc.");
+    else
+        error_advise(err, "The bpf sampler needs Linux 5.15 or later with BTF. Use --sampler proc, "
+                          "or set RANKSCOPE_BPF_LOG=1 to see what the kernel said.");
+    return rc;
+}
+
+static int on_record(void *context, void *data, size_t size)
+{
+    struct loader *loader = context;
+    const struct sample_record *sample = data;
+    if (sample->type != RECORD_SAMPLE)
+        loader->sink.lifecycle(loader->sink.context, data);
+    else if (sample->python_depth * sizeof(struct python_frame) + sample->stack_size <=
+             size - sizeof(*sample))
+        loader->sink.sample(loader->sink.context, sample);
+    return ++loader->drained < DRAIN_RECORDS_MAX ? 0 : -EAGAIN;
+}
+
+static int start_timers(struct loader *loader, uint32_t hz, int cpus)
+{
+    struct perf_event_attr attributes = {
+        .type = PERF_TYPE_SOFTWARE,
+        .size = sizeof(attributes),
+        .config = PERF_COUNT_SW_CPU_CLOCK,
+        .sample_period = SECOND / hz,
+        .disabled = 1,
+        .exclude_idle = 1,
+    };
+    for (int cpu = 0; cpu < cpus; cpu++) {
+        int fd = (int)syscall(SYS_perf_event_open, &attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+        if (fd < 0 && errno == ENODEV)
+            continue; /* It is offline. */
+        if (fd < 0)
+            return -errno;
+        struct bpf_link *link = bpf_program__attach_perf_event(loader->skeleton->progs.sample, fd);
+        if (!link) {
+            int rc = -errno;
+            close(fd);
+            return rc;
+        }
+        *ARRAY_PUSH(&loader->timers) = link;
+    }
+    return 0;
+}
+
+/* The ring's own descriptor is readable whenever it holds anything. This one only on a wake-up. */
+static int open_wake_fd(struct loader *loader, int ring_fd)
+{
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET};
+    loader->wake_fd = epoll_create1(EPOLL_CLOEXEC);
+    if (loader->wake_fd < 0 || epoll_ctl(loader->wake_fd, EPOLL_CTL_ADD, ring_fd, &event))
+        return -errno;
+    return 0;
+}
+
+static int load(struct loader *loader, uint32_t hz, struct error *err)
+{
+    struct stat namespace;
+    if (stat("/proc/self/ns/pid", &namespace))
+        return fail(err, -errno, "cannot find this PID namespace in /proc");
+    int cpus = libbpf_num_possible_cpus();
+    struct sampler_bpf *skeleton = loader->skeleton = sampler_bpf__open();
+    if (!skeleton || cpus < 0)
+        return explain(err, -errno, "open the BPF programs");
+
+    size_t ring_bytes = RING_BYTES_MIN;
+    while (ring_bytes <
+           MIN((size_t)sysconf(_SC_NPROCESSORS_ONLN) * RING_BYTES_PER_CPU, RING_BYTES_MAX))
+        ring_bytes *= 2;
+    bpf_map__set_max_entries(skeleton->maps.records, (uint32_t)ring_bytes);
+    skeleton->rodata->wake_at_bytes = ring_bytes / 4;
+    skeleton->rodata->agent_pid_namespace = (uint32_t) namespace.st_ino;
+    bpf_program__set_autoattach(skeleton->progs.list_threads, false);
+    int rc = sampler_bpf__load(skeleton);
+    if (rc < 0)
+        return explain(err, rc, "load the BPF programs");
+
+    int ring_fd = bpf_map__fd(skeleton->maps.records);
+    loader->ring = ring_buffer__new(ring_fd, on_record, loader, NULL);
+    rc = loader->ring ? open_wake_fd(loader, ring_fd) : -errno;
+    if (rc < 0)
+        return explain(err, rc, "map the BPF ring buffer");
+    rc = sampler_bpf__attach(skeleton);
+    if (rc < 0)
+        return explain(err, rc, "attach to the scheduler's tracepoints");
+    rc = start_timers(loader, hz, cpus);
+    return rc < 0 ? explain(err, rc, "start a perf timer") : 0;
+}
+
+int loader_open(struct loader **loader, uint32_t hz, struct loader_sink sink, struct error *err)
+{
+    libbpf_set_print(print_libbpf);
+    *loader = NEW(struct loader);
+    **loader = (struct loader){.references = 1, .wake_fd = -1, .sink = sink};
+    int rc = load(*loader, hz, err);
+    if (rc < 0) {
+        loader_release(*loader);
+        *loader = NULL;
+    }
+    return rc;
+}
+
+void loader_release(struct loader *loader)
+{
+    if (!loader || atomic_fetch_sub(&loader->references, 1) > 1)
+        return;
+    for (size_t i = 0; i < loader->timers.count; i++)
+        bpf_link__destroy(loader->timers.items[i]);
+    free(loader->timers.items);
+    file_close(&loader->wake_fd);
+    ring_buffer__free(loader->ring);
+    sampler_bpf__destroy(loader->skeleton);
+    free(loader);
+}
+
+int loader_wake_fd(const struct loader *loader)
+{
+    return loader->wake_fd;
+}
+
+void loader_drain(struct loader *loader)
+{
+    struct epoll_event event;
+    epoll_wait(loader->wake_fd, &event, 1, 0);
+    loader->drained = 0;
+    ring_buffer__consume(loader->ring);
+}
+
+int loader_watch(struct loader *loader, pid_t pid, const struct watch *watch)
+{
+    return bpf_map_update_elem(bpf_map__fd(loader->skeleton->maps.watches), &pid, watch, BPF_ANY);
+}
+
+void loader_unwatch(struct loader *loader, pid_t pid)
+{
+    bpf_map_delete_elem(bpf_map__fd(loader->skeleton->maps.watches), &pid);
+}
+
+bool loader_find_watch(struct loader *loader, pid_t pid, struct watch *watch)
+{
+    return bpf_map_lookup_elem(bpf_map__fd(loader->skeleton->maps.watches), &pid, watch) == 0;
+}
+
+struct listing *listing_open(struct loader *loader, pid_t pid)
+{
+    /* The `task` member of union bpf_iter_link_info, which older headers lack. */
+    uint32_t only_this[4] = {0, (uint32_t)pid};
+    LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = (void *)only_this,
+                .link_info_len = sizeof(only_this));
+    struct bpf_program *program = loader->skeleton->progs.list_threads;
+    struct bpf_link *link = bpf_program__attach_iter(program, &options);
+    if (!link)
+        link = bpf_program__attach_iter(program, NULL);
+    if (!link)
+        return NULL;
+    struct listing *listing = NEW(struct listing);
+    *listing = (struct listing){loader, link};
+    atomic_fetch_add(&loader->references, 1);
+    return listing;
+}
+
+void listing_close(struct listing *listing)
+{
+    if (!listing)
+        return;
+    bpf_link__destroy(listing->link);
+    loader_release(listing->loader);
+    free(listing);
+}
+
+int listing_read(struct listing *listing, struct buffer *out)
+{
+    buffer_truncate(out, 0);
+    int fd = bpf_iter_create(bpf_link__fd(listing->link));
+    if (fd < 0)
+        return fd;
+    int rc = file_read_fd(fd, LISTING_BYTES_MAX, out);
+    close(fd);
+    return rc;
+}
+
+void listing_forget(struct listing *listing, pid_t tid)
+{
+    bpf_map_delete_elem(bpf_map__fd(listing->loader->skeleton->maps.listed_switches), &tid);
+}

@@ -1,0 +1,45 @@
+/* Loads the BPF programs, and is the agent's only way to them. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "bpf/shared.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct loader;
+
+/* A record whose size has been checked, and which lasts until the callback returns. */
+struct loader_sink {
+    void (*sample)(void *context, const struct sample_record *record);
+    void (*lifecycle)(void *context, const struct lifecycle_record *record);
+    void *context;
+};
+
+/* Starts sampling on every CPU. Nothing is read until a process is watched. */
+int loader_open(struct loader **loader, uint32_t hz, struct loader_sink sink, struct error *err);
+
+/* A listing holds a reference, since a blocked read can outlive the sampler. */
+void loader_release(struct loader *loader);
+
+/* Readable when records should not wait for the next drain. */
+int loader_wake_fd(const struct loader *loader);
+void loader_drain(struct loader *loader);
+
+/* Returns 0, or -E2BIG if WATCHED_MAX processes are watched already. */
+int loader_watch(struct loader *loader, pid_t pid, const struct watch *watch);
+void loader_unwatch(struct loader *loader, pid_t pid);
+bool loader_find_watch(struct loader *loader, pid_t pid, struct watch *watch);
+
+/* Lists one process's threads, from any thread of the agent. */
+struct listing;
+struct listing *listing_open(struct loader *loader, pid_t pid);
+void listing_close(struct listing *listing);
+
+/* Replaces `out` with thread records. Before Linux 6.1 it has every watched process's. */
+int listing_read(struct listing *listing, struct buffer *out);
+
+/* Makes the next listing include this thread's kernel stack, even if it has not run. */
+void listing_forget(struct listing *listing, pid_t tid);

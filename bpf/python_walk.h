@@ -1,0 +1,117 @@
+/*
+ * The steps of a walk up a CPython stack, compiled both into the BPF program and into the agent.
+ * The includer defines walk_read(), which returns 0 on success.
+ */
+#pragma once
+
+#include "bpf/shared.h"
+
+#define WALK_INLINE static inline __attribute__((always_inline))
+#define WALK_OBJECT_MAX 255 /* Bytes read of one object. A mask too, which the verifier needs. */
+#define WALK_OWNED_BY_C 3   /* From this owner up, a frame is a shim. */
+
+struct walk {
+    struct python_stack_layout layout;
+    void *context;
+    __u8 object[WALK_OBJECT_MAX + 9];
+};
+
+WALK_INLINE long walk_read(struct walk *walk, void *to, __u32 size, __u64 address);
+
+/* A pointer in the target, or 0. */
+WALK_INLINE __u64 walk_pointer(struct walk *walk, __u64 address)
+{
+    __u64 value = 0;
+    return walk_read(walk, &value, sizeof(value), address) ? 0 : value;
+}
+
+WALK_INLINE long walk_load(struct walk *walk, __u64 address, __u32 size)
+{
+    return walk_read(walk, walk->object, size & WALK_OBJECT_MAX, address);
+}
+
+/* Eight bytes of the object last loaded. */
+WALK_INLINE __u64 walk_field(const struct walk *walk, __u32 offset)
+{
+    typedef __u64 __attribute__((aligned(1), may_alias)) loose_u64;
+    return *(const loose_u64 *)(walk->object + (offset & WALK_OBJECT_MAX));
+}
+
+/* A thread state's innermost frame, or 0. */
+WALK_INLINE __u64 walk_first_frame(struct walk *walk, __u64 thread, __u64 *cframe)
+{
+    const struct python_stack_layout *layout = &walk->layout;
+    *cframe = layout->thread_cframe ? walk_pointer(walk, thread + layout->thread_cframe) : 0;
+    __u64 holder = layout->minor == 11 || layout->minor == 12 ? *cframe : thread;
+    return walk_pointer(walk, holder + layout->thread_frame);
+}
+
+/* Reads a frame, all but its fingerprint, and leaves it loaded. Returns 0 on success. */
+WALK_INLINE long walk_frame(struct walk *walk, __u64 address, struct python_frame *frame,
+                            __u64 *previous)
+{
+    const struct python_stack_layout *layout = &walk->layout;
+    if (walk_load(walk, address, layout->frame_locals))
+        return -1;
+    *previous = walk_field(walk, layout->frame_previous);
+    *frame = (struct python_frame){.address = address};
+    if (layout->minor >= 12 && (__u8)walk_field(walk, layout->frame_owner) >= WALK_OWNED_BY_C)
+        return 0;
+
+    frame->code = walk_field(walk, layout->frame_code) & ~3ull; /* Tagged from 3.14. */
+    __u64 position = walk_field(walk, layout->frame_position);
+    if (layout->minor <= 10) {
+        frame->position = (__s32)(layout->minor == 10 ? position * 2 : position);
+        frame->is_entry = 1;
+    } else {
+        __u64 bytecode = frame->code + layout->code_size;
+        __u64 copy = layout->frame_copy ? (__u32)walk_field(walk, layout->frame_copy) : 0;
+        if (copy) {
+            __u64 copies = walk_pointer(walk, frame->code + layout->code_copies);
+            bytecode = walk_pointer(walk, copies + 8 + 8 * copy);
+        }
+        frame->position = (__s32)(position - bytecode);
+        if (layout->frame_is_entry)
+            frame->is_entry = walk_field(walk, layout->frame_is_entry) & 1;
+    }
+    return frame->code ? 0 : -1;
+}
+
+WALK_INLINE __u64 walk_mix(__u64 hash, __u64 value)
+{
+    hash = (hash ^ value) * 0x9e3779b97f4a7c15ull;
+    return hash ^ hash >> 32;
+}
+
+/* Mixes in a string's length and its last 32 bytes, where generated names tend to differ. */
+WALK_INLINE __u64 walk_mix_string(struct walk *walk, __u64 hash, __u64 string)
+{
+    __u64 length = walk_pointer(walk, string + walk->layout.string_length);
+    __u64 tail[4] = {0};
+    __u64 size = length < sizeof(tail) ? length : sizeof(tail);
+    __asm__ volatile("" : "+r"(size)); /* The verifier must see the bound on this register. */
+    if (size <= sizeof(tail))
+        walk_read(walk, tail, (__u32)size, string + walk->layout.string_ascii + length - size);
+    hash = walk_mix(walk_mix(walk_mix(hash, length), tail[0]), tail[1]);
+    return walk_mix(walk_mix(hash, tail[2]), tail[3]);
+}
+
+/*
+ * Tells a code object from a later one at the same address. Its strings' addresses are reused just
+ * as readily, so this takes its serial number, or before 3.12 their text. Returns 0 on failure.
+ */
+WALK_INLINE __u32 walk_fingerprint(struct walk *walk, __u64 code)
+{
+    const struct python_stack_layout *layout = &walk->layout;
+    if (walk_load(walk, code, layout->code_size))
+        return 0;
+    __u64 name = walk_field(walk, layout->code_name);
+    __u64 filename = walk_field(walk, layout->code_filename);
+    __u64 hash = walk_mix(walk_mix(name, filename << 16), walk_field(walk, layout->code_lines));
+    hash = walk_mix(hash, (__u32)walk_field(walk, layout->code_first_line));
+    if (layout->code_version)
+        hash = walk_mix(hash, (__u32)walk_field(walk, layout->code_version));
+    else
+        hash = walk_mix_string(walk, walk_mix_string(walk, hash, name), filename);
+    return (__u32)(hash >> 33) | 1;
+}

@@ -1,0 +1,371 @@
+/*
+ * Copies raw state out of watched processes, and interprets none of it.
+ *
+ * `sample` runs on each CPU's timer, `list_threads` is an iterator that the agent runs, and three
+ * tracepoints follow forks, execs and exits. Each looks its process up in `watches` first.
+ * Loops call global functions, which the verifier checks once: Linux 5.15 has no bpf_loop.
+ */
+#include "bpf/kernel.h"
+#include "bpf/python_walk.h"
+
+#include <linux/bpf.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#define PAGE 4096
+#define PID_LEVELS_MAX 8
+#define EAGER_SAMPLES 4
+
+/* The kernel offers its helpers for reading memory only to programs that declare this. */
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+const volatile __u32 agent_pid_namespace;
+const volatile __u64 wake_at_bytes;
+
+#define MAP(name, map_type, entries, flags, key_type, value_type)                                  \
+    struct {                                                                                       \
+        __uint(type, map_type);                                                                    \
+        __uint(max_entries, entries);                                                              \
+        __uint(map_flags, flags);                                                                  \
+        __type(key, key_type);                                                                     \
+        __type(value, value_type);                                                                 \
+    } name SEC(".maps")
+
+struct scratch {
+    struct walk walk;
+    __u64 thread_pointer, interpreter, thread, frame, cframe;
+    __u32 depth, outcome;
+    struct python_frame frames[PYTHON_FRAMES_MAX];
+};
+
+/* Before Linux 6.1, a timer program may only use maps that are allocated in advance. */
+MAP(watches, BPF_MAP_TYPE_HASH, WATCHED_MAX, 0, __u32, struct watch);
+MAP(python_threads, BPF_MAP_TYPE_LRU_HASH, PYTHON_THREADS_MAX, 0, __u32, __u64);
+MAP(listed_switches, BPF_MAP_TYPE_LRU_HASH, THREADS_MAX, 0, __u32, __u64);
+MAP(scratches, BPF_MAP_TYPE_PERCPU_ARRAY, 1, 0, __u32, struct scratch);
+MAP(listings, BPF_MAP_TYPE_PERCPU_ARRAY, 1, 0, __u32, struct thread_record);
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+} records SEC(".maps");
+
+static __always_inline void *only_entry(void *map)
+{
+    __u32 zero = 0;
+    return bpf_map_lookup_elem(map, &zero);
+}
+
+WALK_INLINE long walk_read(struct walk *walk, void *to, __u32 size, __u64 address)
+{
+    return bpf_probe_read_user(to, size, (const void *)address);
+}
+
+/* A task's number in the agent's PID namespace, or 0 if it is outside. */
+static __noinline int number_of(struct task_struct *task)
+{
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    __u32 deepest = BPF_CORE_READ(pid, level);
+    const char *numbers = (const char *)pid + bpf_core_field_offset(pid->numbers);
+    for (__u32 level = 0; level < PID_LEVELS_MAX && level <= deepest; level++) {
+        const struct upid *number =
+            (const void *)(numbers + level * bpf_core_type_size(struct upid));
+        if (BPF_CORE_READ(number, ns, ns.inum) == agent_pid_namespace)
+            return BPF_CORE_READ(number, nr);
+    }
+    return 0;
+}
+
+static __always_inline struct watch *find_watch(struct task_struct *task, __u32 *pid)
+{
+    *pid = number_of(BPF_CORE_READ(task, group_leader));
+    return bpf_map_lookup_elem(&watches, pid);
+}
+
+static __always_inline void describe(struct task_struct *task, __u32 pid, struct thread_state *to)
+{
+    struct saved_registers r = {0};
+    bpf_probe_read_kernel(&r, sizeof(r), (const void *)bpf_task_pt_regs(task));
+    const __u64 in_order[] = {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8,
+                              r.r9,  r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip};
+    __builtin_memcpy(to->registers, in_order, sizeof(in_order));
+    to->pid = pid;
+    to->tid = number_of(task);
+    bpf_core_read(to->name, sizeof(to->name), &task->comm);
+    to->thread_pointer = task->thread.fsbase;
+    to->stack_start = task->mm->start_stack;
+    to->code_pages = task->mm->exec_vm;
+    to->switches = task->nvcsw + task->nivcsw;
+    to->run_delay_ns =
+        bpf_core_field_exists(task->sched_info.run_delay) ? task->sched_info.run_delay : 0;
+    to->scheduler_state = task->__state;
+    to->on_cpu = task->on_cpu;
+}
+
+static __always_inline void enter_if_current(struct scratch *s, __u64 thread)
+{
+    if (walk_pointer(&s->walk, thread + s->walk.layout.thread_id) == s->thread_pointer)
+        s->frame = walk_first_frame(&s->walk, thread, &s->cframe);
+}
+
+/* Looks at the next thread state of any interpreter. Returns whether to go on. */
+__noinline int search_step(void)
+{
+    struct scratch *s = only_entry(&scratches);
+    if (!s || (!s->thread && !s->interpreter))
+        return 0;
+    if (s->thread) {
+        s->thread = walk_pointer(&s->walk, s->thread + s->walk.layout.thread_next);
+    } else {
+        s->thread = walk_pointer(&s->walk, s->interpreter + s->walk.layout.interp_threads);
+        s->interpreter = walk_pointer(&s->walk, s->interpreter + s->walk.layout.interp_next);
+    }
+    if (s->thread)
+        enter_if_current(s, s->thread);
+    return !s->frame;
+}
+
+__noinline int search_some(void)
+{
+    for (int i = 0; i < 64; i++)
+        if (!search_step())
+            return 0;
+    return 1;
+}
+
+__noinline int search_all(void)
+{
+    for (int i = 0; i < PYTHON_THREADS_MAX / 64; i++)
+        if (!search_some())
+            return 0;
+    return 1;
+}
+
+/* Records the next Python frame. Returns whether to go on. */
+__noinline int climb_step(void)
+{
+    struct scratch *s = only_entry(&scratches);
+    if (!s || !s->frame)
+        return 0;
+    __u64 depth = s->depth;
+    if (depth >= PYTHON_FRAMES_MAX)
+        return 0;
+    struct python_frame *frame = &s->frames[depth];
+    if (walk_frame(&s->walk, s->frame, frame, &s->frame)) {
+        s->outcome = PYTHON_TORN;
+        return 0;
+    }
+    if (frame->code)
+        frame->fingerprint = walk_fingerprint(&s->walk, frame->code);
+    s->depth = depth + 1;
+    return 1;
+}
+
+__noinline int climb_some(void)
+{
+    for (int i = 0; i < 64; i++)
+        if (!climb_step())
+            return 0;
+    return 1;
+}
+
+__noinline int climb_all(void)
+{
+    for (int i = 0; i < PYTHON_FRAMES_MAX / 64; i++)
+        if (!climb_some())
+            return 0;
+    return 1;
+}
+
+static __always_inline void walk_python(struct scratch *s, const struct watch *watch,
+                                        const struct thread_state *thread)
+{
+    s->depth = 0;
+    s->outcome = PYTHON_WHOLE;
+    s->frame = s->cframe = s->thread = 0;
+    if (!watch->python_runtime)
+        return;
+    s->walk.layout = watch->python;
+    s->thread_pointer = thread->thread_pointer;
+    s->interpreter =
+        walk_pointer(&s->walk, watch->python_runtime + watch->python.runtime_interpreters);
+
+    /* With several interpreters a thread has several states, and the newest one is innermost. */
+    __u32 tid = thread->tid;
+    __u64 *known = bpf_map_lookup_elem(&python_threads, &tid);
+    if (known && s->interpreter &&
+        !walk_pointer(&s->walk, s->interpreter + watch->python.interp_next))
+        enter_if_current(s, *known);
+    if (!s->frame) {
+        search_all();
+        if (s->frame)
+            bpf_map_update_elem(&python_threads, &tid, &s->thread, BPF_ANY);
+    }
+    climb_all();
+    if (s->frame && s->outcome == PYTHON_WHOLE)
+        s->outcome = PYTHON_TRUNCATED;
+}
+
+/*
+ * A page can be absent, which fails a whole copy, so the stack goes page by page; a failed page
+ * reads as zeros. `room` is a constant, and the caller has checked that the data fits it.
+ */
+static __always_inline int emit(const __u64 room, const struct sample_record *head,
+                                const struct scratch *s, __u64 flags)
+{
+    __u8 *out = bpf_ringbuf_reserve(&records, sizeof(*head) + room + PAGE, 0);
+    if (!out)
+        return -1;
+    bpf_probe_read_kernel(out, sizeof(*head), head);
+    __u8 *data = out + sizeof(*head);
+    __u64 at = head->python_depth * sizeof(struct python_frame);
+    if (at <= room && at <= sizeof(s->frames))
+        bpf_probe_read_kernel(data, at, s->frames);
+
+    __u64 from = head->at.thread.registers[CPU_RSP] - RED_ZONE, end = from + head->stack_size;
+    for (__u64 page = 0; page <= room / PAGE && from < end; page++) {
+        __u64 size = PAGE - (from & (PAGE - 1));
+        size = size < end - from ? size : end - from;
+        __asm__ volatile("" : "+r"(size), "+r"(at));
+        if (size > PAGE || at > room)
+            break;
+        bpf_probe_read_user(data + at, size, (const void *)from);
+        from += size;
+        at += size;
+    }
+    bpf_ringbuf_submit(out, flags);
+    return 0;
+}
+
+MAP(heads, BPF_MAP_TYPE_PERCPU_ARRAY, 1, 0, __u32, struct sample_record);
+
+/* The size of a reservation must be a constant, so records come in a few sizes. */
+#define DEFINE_EMIT(kib)                                                                           \
+    __noinline int emit_##kib(__u64 flags)                                                         \
+    {                                                                                              \
+        struct sample_record *head = only_entry(&heads);                                           \
+        struct scratch *s = only_entry(&scratches);                                                \
+        return head && s ? emit((kib)*1024, head, s, flags) : -1;                                  \
+    }
+DEFINE_EMIT(8)
+DEFINE_EMIT(20)
+DEFINE_EMIT(48)
+DEFINE_EMIT(160)
+_Static_assert(USER_STACK_MAX + PYTHON_FRAMES_MAX * sizeof(struct python_frame) <= 160 * 1024, "");
+
+SEC("perf_event")
+int sample(void *context)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    __u32 pid;
+    struct watch *watch = find_watch(task, &pid);
+    struct sample_record *head = only_entry(&heads);
+    struct scratch *s = only_entry(&scratches);
+    if (!watch || !watch->sampled || !head || !s)
+        return 0;
+
+    struct thread_state *thread = &head->at.thread;
+    describe(task, pid, thread);
+    thread->kernel_depth = bpf_get_stack(context, head->at.kernel, sizeof(head->at.kernel), 0) >> 3;
+    walk_python(s, watch, thread);
+    head->type = RECORD_SAMPLE;
+    head->stack_size = thread->stack_start ? stack_size_in_use(thread) : 0;
+    head->python_depth = s->depth;
+    head->python_outcome = s->outcome;
+    head->python_cframe = s->cframe;
+
+    __u64 flags = BPF_RB_NO_WAKEUP;
+    if (watch->eager || bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) > wake_at_bytes)
+        flags = BPF_RB_FORCE_WAKEUP;
+    if (watch->eager)
+        watch->eager--;
+    __u64 size = head->stack_size + s->depth * sizeof(struct python_frame);
+    int rc = size <= 8 * 1024    ? emit_8(flags)
+             : size <= 20 * 1024 ? emit_20(flags)
+             : size <= 48 * 1024 ? emit_48(flags)
+                                 : emit_160(flags);
+    if (rc)
+        __sync_fetch_and_add(&watch->lost, 1);
+    return 0;
+}
+
+SEC("iter/task")
+int list_threads(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    struct thread_record *record = only_entry(&listings);
+    __u32 pid;
+    if (!task || !record || !find_watch(task, &pid) || !task->mm)
+        return 0;
+    describe(task, pid, &record->thread);
+
+    /* Unwinding a kernel stack is the costly part, and it cannot change while the thread sleeps. */
+    __u32 tid = record->thread.tid;
+    __u64 switches = record->thread.switches;
+    __u64 *listed = bpf_map_lookup_elem(&listed_switches, &tid);
+    long size = -8;
+    if (!record->thread.on_cpu && (!listed || *listed != switches)) {
+        size = bpf_get_task_stack(task, record->kernel, sizeof(record->kernel), 0);
+        size = size < 0 ? 0 : size;
+        bpf_map_update_elem(&listed_switches, &tid, &switches, BPF_ANY);
+    }
+    record->thread.kernel_depth = size >> 3;
+    __u64 total = sizeof(record->thread) + (size < 0 ? 0 : size);
+    if (total <= sizeof(*record))
+        bpf_seq_write(context->meta->seq, record, total);
+    return 0;
+}
+
+static __always_inline void announce(struct task_struct *task, struct lifecycle_record record)
+{
+    record.start_ns = task->group_leader->start_boottime;
+    bpf_ringbuf_output(&records, &record, sizeof(record), BPF_RB_FORCE_WAKEUP);
+}
+
+/* A child is watched from its first instruction, with its parent's interpreter. */
+SEC("tp_btf/sched_process_fork")
+int on_fork(__u64 *arguments)
+{
+    struct task_struct *parent = (void *)arguments[0], *child = (void *)arguments[1];
+    __u32 parent_pid;
+    struct watch *watch = child->pid == child->tgid ? find_watch(parent, &parent_pid) : NULL;
+    if (!watch)
+        return 0;
+    struct watch inherited = *watch;
+    inherited.sampled = 1;
+    inherited.eager = EAGER_SAMPLES;
+    inherited.lost = 0;
+    __u32 pid = number_of(child);
+    if (!bpf_map_update_elem(&watches, &pid, &inherited, BPF_ANY))
+        announce(child, (struct lifecycle_record){RECORD_FORK, pid, .parent = parent_pid});
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int on_exec(__u64 *arguments)
+{
+    struct task_struct *task = (void *)arguments[0];
+    __u32 pid;
+    struct watch *watch = find_watch(task, &pid);
+    if (!watch)
+        return 0;
+    watch->python_runtime = 0;
+    watch->eager = EAGER_SAMPLES;
+    announce(task, (struct lifecycle_record){.type = RECORD_EXEC, .pid = pid});
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int on_exit(__u64 *arguments)
+{
+    struct task_struct *task = (void *)arguments[0];
+    __u32 pid;
+    struct watch *watch = task->signal->live.counter ? NULL : find_watch(task, &pid);
+    if (!watch)
+        return 0;
+    struct lifecycle_record record = {RECORD_EXIT, pid, .lost = watch->lost};
+    record.wait_status = task->signal->group_exit_code ?: task->exit_code;
+    if (!bpf_map_delete_elem(&watches, &pid))
+        announce(task, record);
+    return 0;
+}

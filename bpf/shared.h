@@ -1,0 +1,124 @@
+/* What the BPF programs and the agent both know: limits, records, and CPython's layout. */
+#pragma once
+
+#include <linux/types.h>
+
+#define WATCHED_MAX 16384           /* Processes. */
+#define THREADS_MAX 32768           /* Threads that the programs remember. */
+#define USER_STACK_MAX (128 * 1024) /* Bytes copied from one stack. */
+#define KERNEL_FRAMES_MAX 64
+#define PYTHON_FRAMES_MAX 1280
+#define PYTHON_THREADS_MAX 4096 /* Searched for the one that was interrupted. */
+#define RED_ZONE 128            /* Below the stack pointer, and still in use. */
+
+/* In DWARF's order for x86-64. */
+enum cpu_register {
+    CPU_RAX,
+    CPU_RDX,
+    CPU_RCX,
+    CPU_RBX,
+    CPU_RSI,
+    CPU_RDI,
+    CPU_RBP,
+    CPU_RSP,
+    CPU_R8,
+    CPU_R9,
+    CPU_R10,
+    CPU_R11,
+    CPU_R12,
+    CPU_R13,
+    CPU_R14,
+    CPU_R15,
+    CPU_RIP,
+    CPU_REGISTERS,
+};
+
+/* Byte offsets within CPython's structures. Those that a version lacks are 0. */
+struct python_stack_layout {
+    __u32 minor;
+    __u32 runtime_interpreters, interp_next, interp_threads;
+    __u32 thread_next, thread_id;
+    __u32 thread_cframe, cframe_previous; /* 3.10 to 3.12 */
+    __u32 thread_frame;                   /* In 3.11 and 3.12, within the cframe. */
+    __u32 frame_previous, frame_code, frame_position, frame_owner, frame_is_entry, frame_locals;
+    __u32 frame_copy, code_copies; /* Free-threaded builds run a copy of the bytecode per thread. */
+    __u32 code_name, code_filename, code_first_line, code_lines, code_version;
+    __u32 code_size; /* From 3.11, where the bytecode starts. */
+    __u32 string_length, string_ascii;
+};
+
+/* A watched process. */
+struct watch {
+    __u64 python_runtime; /* The address of _PyRuntime, or 0 for native stacks only. */
+    struct python_stack_layout python;
+    __u32 sampled; /* If not, only its forks, execs and exit are reported. */
+    __u32 eager;   /* This many more samples wake the agent, so that a short life gets names. */
+    __u32 lost;
+};
+
+struct python_frame {
+    __u64 address;
+    __u64 code;     /* 0 for the shim that stands for an entry into the evaluation loop. */
+    __s32 position; /* In bytes, within the bytecode. */
+    __u32 fingerprint : 31;
+    __u32 is_entry : 1;
+};
+
+enum python_outcome {
+    PYTHON_WHOLE,
+    PYTHON_TRUNCATED,
+    PYTHON_TORN, /* Caught between two steps of a call or return. */
+};
+
+enum record_type {
+    RECORD_SAMPLE,
+    RECORD_FORK,
+    RECORD_EXEC,
+    RECORD_EXIT,
+};
+
+/* Pids and tids are always those of the agent's PID namespace. */
+struct lifecycle_record {
+    __u32 type, pid;
+    __u32 parent;      /* Of a fork. */
+    __s32 wait_status; /* Of an exit. */
+    __u64 lost;        /* Of an exit: the last value of its watch's counter. */
+    __u64 start_ns;    /* Since boot. */
+};
+
+struct thread_state {
+    __u32 pid, tid;
+    char name[16];
+    __u64 registers[CPU_REGISTERS];
+    __u64 thread_pointer; /* pthread_self() */
+    __u64 stack_start;    /* The top of the first thread's stack. */
+    __u64 code_pages;     /* Changes when code is mapped or unmapped. */
+    __u64 switches;
+    __u64 run_delay_ns; /* Its total wait for a CPU. */
+    __u32 scheduler_state, on_cpu;
+    __s32 kernel_depth; /* Negative if left out, since the thread has not run. */
+    __u32 padding;
+};
+
+/* The iterator writes these, cut after `kernel_depth` addresses. */
+struct thread_record {
+    struct thread_state thread;
+    __u64 kernel[KERNEL_FRAMES_MAX];
+};
+
+/* Followed by the Python frames and then the stack, which starts RED_ZONE below its pointer. */
+struct sample_record {
+    __u32 type, stack_size;
+    __u32 python_depth, python_outcome;
+    __u64 python_cframe;
+    struct thread_record at;
+};
+
+/* How many bytes of a stack are in use. glibc and musl keep a thread's descriptor at its top. */
+static inline __attribute__((always_inline)) __u64 stack_size_in_use(const struct thread_state *t)
+{
+    __u64 bottom = t->registers[CPU_RSP] - RED_ZONE;
+    __u64 to_start = t->stack_start + 64 - bottom, to_descriptor = t->thread_pointer - bottom;
+    __u64 size = to_start < to_descriptor ? to_start : to_descriptor;
+    return size < USER_STACK_MAX ? size : USER_STACK_MAX;
+}

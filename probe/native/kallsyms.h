@@ -1,0 +1,25 @@
+/* Names for kernel addresses, from /proc/kallsyms. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/index.h"
+#include "base/memory.h"
+#include "metrics/frame.h"
+
+struct kernel_symbol {
+    uint32_t address; /* The low half: code and modules lie in the top 2 GiB. */
+    uint32_t name;
+};
+
+/* It starts zeroed, and loads on first use. Its caches are bounded by the kernel's own size. */
+struct kallsyms {
+    bool loaded;
+    ARRAY(struct kernel_symbol) symbols;
+    struct buffer names;
+    struct index by_address, by_name;
+};
+
+/* Each frame lasts as long as `kallsyms`. Where addresses are hidden, all are "[kernel]". */
+struct frame *kallsyms_frame_at(struct kallsyms *kallsyms, uint64_t address);
+struct frame *kallsyms_frame_named(struct kallsyms *kallsyms, const char *name);
+void kallsyms_free(struct kallsyms *kallsyms);

@@ -1,0 +1,227 @@
+#include "probe/native/module.h"
+
+#include "base/hash.h"
+#include "probe/native/eh_frame.h"
+#include "probe/native/symtab.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#define ENTRY_CODE_BYTES 128
+
+struct module {
+    uint64_t key;
+    size_t users;
+    uint64_t released_at; /* In the order of releases. */
+    char *path;
+    bool interpreter;
+    struct elf_file file, debug;
+    struct eh_frame eh_frame;
+    struct symtab symtab;
+    struct index site_numbers; /* From an address to its position in `sites` plus one. */
+    ARRAY(struct site) sites;
+    struct index rows;      /* By content: a library has only a few hundred distinct ones. */
+    struct index functions; /* From a start address to its frame. */
+};
+
+/* Copies of one build share a module. Stripping keeps the build id, so the size counts too. */
+static uint64_t key_of(const struct elf_file *file, const char *path)
+{
+    struct stat status = {0};
+    uint64_t key = hash_text(hash_text(file->size, file->build_id), basename(path));
+    if (*file->build_id || fstat(file->fd, &status))
+        return key;
+    const uint64_t identity[] = {status.st_dev, status.st_ino, (uint64_t)status.st_mtim.tv_sec,
+                                 (uint64_t)status.st_mtim.tv_nsec};
+    return hash_bytes(key, identity, sizeof(identity));
+}
+
+struct module *modules_adopt(struct modules *modules, struct elf_file *file, struct elf_file *debug,
+                             const char *path, bool interpreter)
+{
+    uint64_t key = key_of(file, path) + interpreter;
+    struct module *module = index_find(&modules->by_key, key);
+    if (module) {
+        elf_file_close(file);
+        elf_file_close(debug);
+        return module_retain(module);
+    }
+    module = NEW(struct module);
+    *module = (struct module){.key = key,
+                              .path = xstrdup(path),
+                              .interpreter = interpreter,
+                              .file = *file,
+                              .debug = *debug};
+    file->fd = debug->fd = -1;
+    index_put(&modules->by_key, key, module);
+    return module_retain(module);
+}
+
+struct module *module_retain(struct module *module)
+{
+    if (module)
+        module->users++;
+    return module;
+}
+
+void modules_release(struct modules *modules, struct module *module)
+{
+    if (module) {
+        module->users--;
+        module->released_at = ++modules->releases;
+    }
+}
+
+static void forget_sites(struct module *module)
+{
+    INDEX_EACH (slot, &module->functions)
+        frame_release(slot->pointer);
+    index_free(&module->functions);
+    index_free_with_values(&module->rows);
+    index_free(&module->site_numbers);
+    module->sites.count = 0;
+}
+
+static void module_free(struct module *module)
+{
+    forget_sites(module);
+    free(module->sites.items);
+    symtab_free(&module->symtab);
+    eh_frame_free(&module->eh_frame);
+    elf_file_close(&module->file);
+    elf_file_close(&module->debug);
+    free(module->path);
+    free(module);
+}
+
+void modules_trim(struct modules *modules)
+{
+    for (;;) {
+        size_t idle = 0;
+        struct module *oldest = NULL;
+        INDEX_EACH (slot, &modules->by_key) {
+            struct module *module = slot->pointer;
+            if (module->sites.count > MODULE_SITES_MAX)
+                forget_sites(module);
+            idle += !module->users;
+            if (!module->users && (!oldest || module->released_at < oldest->released_at))
+                oldest = module;
+        }
+        if (!oldest || idle <= MODULES_IDLE_MAX)
+            return;
+        index_remove(&modules->by_key, oldest->key);
+        module_free(oldest);
+    }
+}
+
+void modules_free(struct modules *modules)
+{
+    INDEX_EACH (slot, &modules->by_key)
+        module_free(slot->pointer);
+    index_free(&modules->by_key);
+}
+
+static const struct cfi_row *intern_row(struct module *module, const struct cfi_row *row)
+{
+    uint64_t key = hash_bytes(0, row, sizeof(*row));
+    struct cfi_row *kept = index_find(&module->rows, key);
+    if (!kept)
+        index_put(&module->rows, key, kept = xmemdup(row, sizeof(*row)));
+    return kept;
+}
+
+/* A frame stands for a whole function. Code with no symbol and no unwind entry is one "0x0". */
+static struct frame *function_frame(struct module *module, uint64_t address, uint64_t start)
+{
+    if (!module->symtab.file)
+        symtab_load(&module->symtab, module->debug.fd >= 0 ? &module->debug : &module->file);
+    const struct symbol *symbol = symtab_find(&module->symtab, address, start);
+    if (symbol)
+        start = module->symtab.base + symbol->start;
+    struct frame *frame = index_find(&module->functions, start);
+    if (frame)
+        return frame;
+
+    struct buffer name = {0};
+    if (symbol)
+        symtab_name(&module->symtab, symbol, &name);
+    if (!name.size)
+        buffer_printf(&name, "0x%" PRIx64, start);
+    frame = frame_new(&(struct frame){
+        .kind = FRAME_NATIVE,
+        .interpreter = module->interpreter,
+        .name = name.data,
+        .filename = module->path,
+        .short_filename = basename(module->path),
+        .build_id = module->file.build_id,
+    });
+    buffer_free(&name);
+    index_put(&module->functions, start, frame);
+    return frame;
+}
+
+struct site module_site(struct module *module, uint64_t address)
+{
+    uint64_t number = index_get(&module->site_numbers, address);
+    if (number)
+        return module->sites.items[number - 1];
+
+    struct site site = {0};
+    struct cfi_program program;
+    struct cfi_row row;
+    uint64_t start = module_is_near_entry(module, address) ? module->file.entry : 0;
+    if (eh_frame_find(&module->eh_frame, &module->file, address, &program)) {
+        start = program.start;
+        if (cfi_row_at(&program, address, &row))
+            site.row = intern_row(module, &row);
+    }
+    site.frame = function_frame(module, address, start);
+    *ARRAY_PUSH(&module->sites) = site;
+    index_set(&module->site_numbers, address, module->sites.count);
+    return site;
+}
+
+bool module_is_near_entry(const struct module *module, uint64_t address)
+{
+    return module->file.entry && address - module->file.entry < ENTRY_CODE_BYTES;
+}
+
+/* The length of `call r/m64`, opcode FF /2, or 0 if the bytes are something else. */
+static size_t indirect_call_length(const uint8_t *code)
+{
+    unsigned mode = code[1] >> 6, base = code[1] & 7;
+    if (code[0] != 0xff || (code[1] >> 3 & 7) != 2)
+        return 0;
+    if (mode == 3)
+        return 2;
+    bool has_index = base == 4;
+    bool absolute = mode == 0 && (has_index ? code[2] & 7 : base) == 5;
+    return 2 + has_index + (mode == 1 ? 1 : mode == 2 || absolute ? 4 : 0);
+}
+
+/* A stub of the PLT is an indirect jump, after an optional `endbr64` and `bnd`. */
+static bool is_stub(const struct module *module, uint64_t address)
+{
+    uint8_t code[8] = {0};
+    elf_file_read_address(&module->file, address, code, sizeof(code));
+    return memmem(code, sizeof(code), "\xff\x25", 2) != NULL;
+}
+
+bool module_call_before(struct module *module, uint64_t address, uint64_t *target)
+{
+    uint8_t code[8] = {0};
+    const size_t end = sizeof(code) - 1;
+    *target = 0;
+    if (elf_file_read_address(&module->file, address - end, code, end) != end)
+        return false;
+    if (code[end - 5] == 0xe8) {
+        struct cursor in = cursor_over(code + end - 4, 4);
+        uint64_t callee = address + (uint64_t)cursor_int(&in, 4);
+        *target = is_stub(module, callee) ? 0 : callee;
+        return true;
+    }
+    for (size_t length = 2; length <= end; length++)
+        if (indirect_call_length(code + end - length) == length)
+            return true;
+    return false;
+}

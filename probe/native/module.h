@@ -1,0 +1,45 @@
+/* One executable or library, with its caches, shared by every process that maps it. */
+#pragma once
+
+#include "base/index.h"
+#include "metrics/frame.h"
+#include "probe/elf_file.h"
+#include "probe/native/cfi.h"
+
+#define MODULE_SITES_MAX (1 << 17) /* Cached addresses in one module; then it starts afresh. */
+#define MODULES_IDLE_MAX 64        /* Kept open while no process uses them. */
+
+/* What is known about one address in a module. */
+struct site {
+    const struct cfi_row *row; /* NULL if it has no unwind information. */
+    struct frame *frame;
+};
+
+struct module;
+
+/* The open modules. It starts zeroed. */
+struct modules {
+    struct index by_key;
+    uint64_t releases;
+};
+
+/*
+ * Takes the files, of which `debug` may be closed, and returns a reference to their module or to
+ * an equal one that is open already.
+ */
+struct module *modules_adopt(struct modules *modules, struct elf_file *file, struct elf_file *debug,
+                             const char *path, bool interpreter);
+struct module *module_retain(struct module *module);
+void modules_release(struct modules *modules, struct module *module);
+
+/* Enforces the limits, which ends the life of every site handed out before. */
+void modules_trim(struct modules *modules);
+void modules_free(struct modules *modules);
+
+struct site module_site(struct module *module, uint64_t address);
+
+/* Whether the address is in the code that the kernel starts a program at. */
+bool module_is_near_entry(const struct module *module, uint64_t address);
+
+/* Whether a call ends at `address`. `target` is 0 unless it directly calls a function here. */
+bool module_call_before(struct module *module, uint64_t address, uint64_t *target);

@@ -1,0 +1,114 @@
+#include "probe/native/symtab.h"
+
+#include "probe/native/demangle.h"
+
+#include <string.h>
+
+#define ALIASES_MAX 12
+#define RADIX_BITS 11
+
+static void add_function(void *context, const Elf64_Sym *symbol)
+{
+    struct symtab *table = context;
+    int type = ELF64_ST_TYPE(symbol->st_info);
+    uint64_t start = symbol->st_value - table->base;
+    bool is_code = type == STT_FUNC || type == STT_GNU_IFUNC ||
+                   (type == STT_NOTYPE && ELF64_ST_BIND(symbol->st_info) == STB_GLOBAL);
+    if (is_code && symbol->st_name && start <= UINT32_MAX)
+        *ARRAY_PUSH(&table->symbols) = (struct symbol){
+            (uint32_t)start, (uint32_t)MIN(symbol->st_size, UINT32_MAX), symbol->st_name};
+}
+
+/* A radix sort: libtorch has 300,000 functions, and samples queue up while this runs. */
+static void sort_by_start(struct symtab *table)
+{
+    size_t count = table->symbols.count;
+    struct symbol *from = table->symbols.items, *to = xcalloc(count, sizeof(*to));
+    for (unsigned shift = 0; shift < 32; shift += RADIX_BITS) {
+        uint32_t places[BIT(RADIX_BITS) + 1] = {0}, mask = BIT(RADIX_BITS) - 1;
+        for (size_t i = 0; i < count; i++)
+            places[(from[i].start >> shift & mask) + 1]++;
+        for (size_t digit = 0; digit < mask; digit++)
+            places[digit + 1] += places[digit];
+        for (size_t i = 0; i < count; i++)
+            to[places[from[i].start >> shift & mask]++] = from[i];
+        struct symbol *sorted = to;
+        to = from;
+        from = sorted;
+    }
+    free(to);
+    table->symbols.items = from;
+    table->symbols.capacity = count;
+}
+
+void symtab_load(struct symtab *table, const struct elf_file *file)
+{
+    *table = (struct symtab){
+        .file = file,
+        .source = file->symtab.entries.size ? &file->symtab : &file->dynsym,
+        .base = file->segments[0].address,
+    };
+    elf_file_each_symbol(file, table->source, add_function, table);
+    if (table->symbols.count)
+        sort_by_start(table);
+}
+
+const struct symbol *symtab_find(const struct symtab *table, uint64_t address,
+                                 uint64_t function_start)
+{
+    uint64_t wanted = address - table->base;
+    size_t low = 0, high = table->symbols.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (table->symbols.items[middle].start <= wanted)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    /* Labels and aliases of no size can lie between a function's start and the address. */
+    const struct symbol *unsized = NULL;
+    for (size_t back = 1; back <= MIN(low, ALIASES_MAX); back++) {
+        const struct symbol *symbol = &table->symbols.items[low - back];
+        if (wanted - symbol->start < symbol->size)
+            return symbol;
+        if (!unsized && !symbol->size && table->base + symbol->start == function_start)
+            unsized = symbol;
+    }
+    return unsized;
+}
+
+/* Lower is better: `read` beats `__libc_read`, and that beats `__GI___libc_read`. */
+static size_t obscurity(const char *name)
+{
+    return strspn(name, "_") * SYMBOL_NAME_MAX + strlen(name);
+}
+
+static void read_name(const struct symtab *table, const struct symbol *symbol, char *name)
+{
+    uint64_t offset = table->source->names.offset + symbol->name;
+    size_t size = elf_file_read(table->file, offset, name, 256);
+    if (!memchr(name, '\0', size))
+        size = elf_file_read(table->file, offset, name, SYMBOL_NAME_MAX);
+    name[size] = '\0';
+}
+
+void symtab_name(const struct symtab *table, const struct symbol *symbol, struct buffer *out)
+{
+    char best[SYMBOL_NAME_MAX + 1], name[SYMBOL_NAME_MAX + 1];
+    read_name(table, symbol, best);
+    size_t before = (size_t)(symbol - table->symbols.items);
+    for (size_t back = 1; back <= MIN(before, ALIASES_MAX); back++) {
+        if ((symbol - back)->start != symbol->start)
+            break;
+        read_name(table, symbol - back, name);
+        if (*name && obscurity(name) < obscurity(best))
+            memcpy(best, name, strlen(name) + 1);
+    }
+    demangle(best, out);
+}
+
+void symtab_free(struct symtab *table)
+{
+    free(table->symbols.items);
+    *table = (struct symtab){0};
+}

@@ -1,0 +1,33 @@
+/* A file's functions by address. Names stay in the file until they are asked for. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/memory.h"
+#include "probe/elf_file.h"
+
+struct symbol {
+    uint32_t start, size; /* The start is relative to the table's base. */
+    uint32_t name;
+};
+
+/* It starts zeroed. */
+struct symtab {
+    const struct elf_file *file;
+    const struct elf_symbols *source;
+    uint64_t base;
+    ARRAY(struct symbol) symbols;
+};
+
+/* Indexes the full symbol table, or else the dynamic one. The file must outlive the index. */
+void symtab_load(struct symtab *table, const struct elf_file *file);
+
+/*
+ * The function that covers `address`, or NULL. One of unknown size covers nothing but the code
+ * from its own start, which the caller gives as `function_start` if it knows it.
+ */
+const struct symbol *symtab_find(const struct symtab *table, uint64_t address,
+                                 uint64_t function_start);
+
+/* Appends the demangled name; among aliases, the one that programs call. */
+void symtab_name(const struct symtab *table, const struct symbol *symbol, struct buffer *out);
+void symtab_free(struct symtab *table);

@@ -1,0 +1,127 @@
+/*
+ * Call frame information leads from each frame to the next. Generated code has none, some assembly
+ * has wrong information, and the proc sampler lacks registers that it can need. Such a frame is
+ * bridged by trying words of the stack as its return address. A word is believed only if it follows
+ * a call that could have led here, and if the walk from there reaches the root.
+ */
+#include "probe/native/unwind.h"
+
+#include "base/memory.h"
+
+#define BRIDGES_MAX 3           /* In one stack. */
+#define BRIDGE_REACH (48 * KIB) /* Searched above one frame. */
+#define BRIDGE_ATTEMPTS_MAX 256 /* Words checked against the code, in one stack. */
+
+struct unwinder {
+    const struct code_map *map;
+    const struct stack_copy *stack;
+    struct native_stack *out;
+    int attempts;
+};
+
+static bool locate(struct unwinder *u, uint64_t address, struct place *place)
+{
+    return u->map->locate(u->map->context, address, place);
+}
+
+/* Whether the code before `address` is a call that may have entered `callee`. */
+static bool may_have_called(struct unwinder *u, uint64_t address, const struct frame *callee)
+{
+    struct place place;
+    uint64_t target;
+    if (!locate(u, address - 1, &place) || !place.module || ++u->attempts > BRIDGE_ATTEMPTS_MAX ||
+        !module_call_before(place.module, place.address + 1, &target))
+        return false;
+    return !target || !callee || module_site(place.module, target).frame->id == callee->id;
+}
+
+static bool climb(struct unwinder *u, struct registers registers, bool interrupted, int bridges);
+
+/* Goes on as if the return address of the last frame were in `slot`. */
+static bool try_slot(struct unwinder *u, struct registers registers, uint64_t slot, bool strict,
+                     int bridges)
+{
+    size_t depth = u->out->depth;
+    struct native_frame *last = &u->out->frames[depth - 1];
+    uint64_t address;
+    if (!stack_copy_read(u->stack, slot, &address) ||
+        !may_have_called(u, address, strict ? last->site.frame : NULL))
+        return false;
+
+    /* If the frame is based on rbp, this gives rbp, and its rules then restore the rest. */
+    const struct cfi_row *row = last->site.row;
+    bool based = row && row->cfa.how == CFI_IN_REGISTER && row->cfa.reg == CPU_RBP;
+    if (based) {
+        registers.values[CPU_RBP] = slot + 8 - (uint64_t)row->cfa.value;
+        registers.known |= BIT(CPU_RBP);
+        cfi_step(row, u->stack, &registers);
+    } else if (registers.values[CPU_RBP] == slot - 8) {
+        stack_copy_read(u->stack, slot - 8, &registers.values[CPU_RBP]);
+    }
+    registers.values[CPU_RIP] = address;
+    registers.values[CPU_RSP] = last->top = slot + 8;
+    if (climb(u, registers, false, bridges + 1)) {
+        /* A leftover of an earlier call can also lead to the root, but its caller disowns it. */
+        const struct native_frame *next = last + 1;
+        if (!strict || u->out->depth < depth + 2 ||
+            may_have_called(u, next[1].address, next->site.frame))
+            return true;
+    }
+    u->out->depth = depth;
+    return false;
+}
+
+static bool bridge(struct unwinder *u, const struct registers *registers, int bridges)
+{
+    uint64_t bottom = registers->values[CPU_RSP], pointer = registers->values[CPU_RBP];
+    /* Tail calls defeat the strict checks, so the nearest few words get a second chance. */
+    for (int strict = 1; strict >= 0; strict--) {
+        uint64_t reach = strict ? BRIDGE_REACH : 2 * KIB;
+        for (uint64_t slot = bottom; slot - bottom < reach; slot += 8)
+            if (try_slot(u, *registers, slot, strict, bridges))
+                return true;
+    }
+    return (registers->known & BIT(CPU_RBP)) && pointer >= bottom &&
+           try_slot(u, *registers, pointer + 8, false, bridges);
+}
+
+/* Appends frames, and returns whether they reach the root. */
+static bool climb(struct unwinder *u, struct registers registers, bool interrupted, int bridges)
+{
+    /* A return address can lie just past its function, so the call itself is looked up. */
+    struct place place;
+    if (!locate(u, registers.values[CPU_RIP] - !interrupted, &place))
+        return false;
+    while (u->out->depth < NATIVE_FRAMES_MAX) {
+        struct site site = place.module ? module_site(place.module, place.address)
+                                        : (struct site){.frame = place.frame};
+        struct native_frame *frame = &u->out->frames[u->out->depth++];
+        uint64_t bottom = registers.values[CPU_RSP];
+        *frame = (struct native_frame){site, registers.values[CPU_RIP], bottom};
+        if (site.row ? site.row->registers[CPU_RIP].how == CFI_UNDEFINED
+                     : place.module && module_is_near_entry(place.module, place.address))
+            return true;
+
+        struct registers caller = registers;
+        bool stepped = site.row && cfi_step(site.row, u->stack, &caller);
+        /* vfork keeps its return address in a register, and so has a frame of no size. */
+        if (!stepped || caller.values[CPU_RSP] < bottom + !interrupted ||
+            !locate(u, caller.values[CPU_RIP] - !site.row->signal_frame, &place)) {
+            /* Within a guess, only a missing rule or register excuses another guess. */
+            return bridges < BRIDGES_MAX && (!bridges || !stepped) &&
+                   bridge(u, &registers, bridges);
+        }
+        interrupted = site.row->signal_frame;
+        frame->top = caller.values[CPU_RSP];
+        registers = caller;
+    }
+    return false;
+}
+
+void unwind(const struct code_map *map, const struct stack_copy *stack, struct registers registers,
+            struct native_stack *out)
+{
+    struct unwinder u = {.map = map, .stack = stack, .out = out};
+    out->depth = 0;
+    out->whole = climb(&u, registers, true, 0);
+}

@@ -1,0 +1,34 @@
+/* Walks a copied native stack to its root. */
+#pragma once
+
+#include "probe/native/module.h"
+
+#define NATIVE_FRAMES_MAX 2048
+
+/* Where an address lies. `module` is NULL in generated code and in a file that cannot be read. */
+struct place {
+    struct module *module;
+    uint64_t address;    /* Within the module. */
+    struct frame *frame; /* Without a module, what to call it. */
+};
+
+struct code_map {
+    /* Returns false if no code is mapped at the address. */
+    bool (*locate)(void *context, uint64_t address, struct place *place);
+    void *context;
+};
+
+struct native_frame {
+    struct site site;
+    uint64_t address; /* Of the next instruction to run. */
+    uint64_t top;     /* Its locals lie below this. */
+};
+
+struct native_stack {
+    size_t depth;
+    bool whole;                                    /* It reaches the thread's first function. */
+    struct native_frame frames[NATIVE_FRAMES_MAX]; /* Innermost first. */
+};
+
+void unwind(const struct code_map *map, const struct stack_copy *stack, struct registers registers,
+            struct native_stack *out);
