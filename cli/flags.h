@@ -12,7 +12,7 @@ enum flag_kind {
     FLAG_DURATION, /* uint64_t, in nanoseconds */
     FLAG_TIME,     /* uint64_t, in nanoseconds on the wall clock */
     FLAG_RANKS,    /* struct rankset */
-    FLAG_PIDS,     /* struct pid_list */
+    FLAG_PIDS,     /* struct pid_option */
 };
 
 struct flag {

@@ -43,7 +43,7 @@ static bool is_lower_case(const char *text)
     return !*text;
 }
 
-static bool add_pids(struct pid_list *pids, const char *text)
+static bool add_pids(struct pid_option *pids, const char *text)
 {
     char *copy = xstrdup(text), *rest = copy;
     size_t before = pids->count;

@@ -21,7 +21,7 @@ enum command {
     COMMANDS,
 };
 
-struct pid_list {
+struct pid_option {
     int32_t *items;
     size_t count, capacity;
 };
@@ -39,7 +39,7 @@ struct options {
     const char *listen, *http;
     uint64_t stall_after_ns;
 
-    struct pid_list pids;
+    struct pid_option pids;
     const char *cgroup, *host;
     bool all, no_locals;
     uint32_t hz;

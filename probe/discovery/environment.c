@@ -1,0 +1,117 @@
+#include "probe/discovery/environment.h"
+
+#include "base/file.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "probe/maps.h"
+#include "probe/remote.h"
+
+#include <errno.h>
+
+#define INITIAL_BYTES_MAX (8 * MIB)
+#define ENTRY_BYTES (JOB_NAME_MAX + 32) /* The longest name that is kept, and its value. */
+#define TORN_READ_TRIES 3
+
+void environment_read_initial(struct environment *environment, pid_t pid)
+{
+    struct buffer text = {0};
+    int rc = file_read(&text, INITIAL_BYTES_MAX, "/proc/%d/environ", pid);
+    /* It is empty in the middle of an exec or an exit. */
+    if (text.size) {
+        environment->variables = (struct variables){0};
+        for (size_t at = 0; at < text.size; at += strlen(text.data + at) + 1)
+            variables_add(&environment->variables, text.data + at);
+        environment->known = true;
+    }
+    environment->final |= rc == -EACCES || rc == -EPERM;
+    buffer_free(&text);
+}
+
+static uint64_t find_environ_in(pid_t pid, const struct mapping *mapping)
+{
+    static const char *const names[] = {"__environ"};
+    struct elf_file file;
+    uint64_t bias, address = 0;
+    if (!mapping || mapping_open(pid, mapping, &file, &bias, NULL) < 0)
+        return 0;
+    elf_file_find_symbols(&file, file.dynsym.entries.size ? &file.dynsym : &file.symtab, names,
+                          &address, LENGTH(names));
+    elf_file_close(&file);
+    return address ? address + bias : 0;
+}
+
+static void locate(struct environment *environment, pid_t pid, const char *executable)
+{
+    const struct mapping *program = NULL, *libc = NULL, *loader = NULL;
+    struct maps maps = {0};
+    int rc = maps_read(pid, &maps);
+    for (size_t i = 0; i < maps.mappings.count; i++) {
+        const struct mapping *mapping = &maps.mappings.items[i];
+        const char *name = mapping_name(mapping);
+        if (!strcmp(mapping->path, executable))
+            program = mapping;
+        if (text_starts_with(name, "libc.so") || text_starts_with(name, "libc-2.") ||
+            text_starts_with(name, "ld-musl"))
+            libc = mapping;
+        else if (text_starts_with(name, "ld-"))
+            loader = mapping;
+    }
+    /* An executable that uses the variable has its own copy, and libc then uses that too. */
+    environment->address = find_environ_in(pid, program);
+    if (!environment->address)
+        environment->address = find_environ_in(pid, libc);
+    bool still_loading = rc == 0 && !libc && (loader || !maps.mappings.count);
+    environment->final = !environment->address && !still_loading;
+    maps_free(&maps);
+}
+
+static bool is_unchanged(const struct environment *environment, pid_t pid, uint64_t array)
+{
+    size_t size = (environment->entries + 1) * sizeof(uint64_t);
+    void *pointers = xcalloc(1, size);
+    bool unchanged = remote_read(pid, array, pointers, size) == 0 &&
+                     hash_bytes(array, pointers, size) == environment->fingerprint;
+    free(pointers);
+    return unchanged;
+}
+
+/* setenv never edits an entry in place, so an array that stays the same was read whole. */
+static int read_entries(struct environment *environment, pid_t pid)
+{
+    uint64_t array = 0;
+    int rc = remote_read(pid, environment->address, &array, sizeof(array));
+    if (rc < 0 || !array)
+        return rc < 0 ? rc : -ENODATA;
+    if (environment->fingerprint && is_unchanged(environment, pid, array))
+        return 0;
+
+    uint64_t *pointers = xcalloc(ENVIRONMENT_ENTRIES_MAX + 1, sizeof(*pointers));
+    remote_read_some(pid, array, pointers, (ENVIRONMENT_ENTRIES_MAX + 1) * sizeof(*pointers));
+    struct environment fresh = {.known = true, .address = environment->address};
+    for (; fresh.entries < ENVIRONMENT_ENTRIES_MAX && pointers[fresh.entries]; fresh.entries++) {
+        char entry[ENTRY_BYTES + 1] = "";
+        remote_read_some(pid, pointers[fresh.entries], entry, ENTRY_BYTES);
+        variables_add(&fresh.variables, entry);
+    }
+    fresh.fingerprint = hash_bytes(array, pointers, (fresh.entries + 1) * sizeof(*pointers));
+    free(pointers);
+
+    uint64_t array_now = 0;
+    remote_read(pid, environment->address, &array_now, sizeof(array_now));
+    if (!is_unchanged(&fresh, pid, array_now))
+        return -EAGAIN;
+    *environment = fresh;
+    return 0;
+}
+
+void environment_follow(struct environment *environment, pid_t pid, const char *executable)
+{
+    if (!environment->address && !environment->final)
+        locate(environment, pid, executable);
+    int rc = environment->address ? -EAGAIN : 0;
+    for (int tries = 0; rc == -EAGAIN && tries < TORN_READ_TRIES; tries++)
+        rc = read_entries(environment, pid);
+    environment->final |= rc == -EPERM;
+    if (!environment->known)
+        environment_read_initial(environment, pid);
+}

@@ -1,0 +1,167 @@
+#include "probe/discovery/launcher.h"
+
+#include "base/rankset.h"
+#include "base/text.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const char *const number_names[NUMBER_VARIABLES] = {
+    [VAR_RANK] = "RANK=",
+    [VAR_LOCAL_RANK] = "LOCAL_RANK=",
+    [VAR_WORLD_SIZE] = "WORLD_SIZE=",
+    [VAR_NODE_RANK] = "NODE_RANK=",
+    [VAR_RESTART_COUNT] = "TORCHELASTIC_RESTART_COUNT=",
+    [VAR_OMPI_RANK] = "OMPI_COMM_WORLD_RANK=",
+    [VAR_OMPI_LOCAL_RANK] = "OMPI_COMM_WORLD_LOCAL_RANK=",
+    [VAR_OMPI_SIZE] = "OMPI_COMM_WORLD_SIZE=",
+    [VAR_PMI_RANK] = "PMI_RANK=",
+    [VAR_PMI_LOCAL_RANK] = "MPI_LOCALRANKID=",
+    [VAR_PMI_SIZE] = "PMI_SIZE=",
+    [VAR_SLURM_PROCID] = "SLURM_PROCID=",
+    [VAR_SLURM_LOCALID] = "SLURM_LOCALID=",
+    [VAR_SLURM_NTASKS] = "SLURM_NTASKS=",
+    [VAR_COMPLETION_INDEX] = "JOB_COMPLETION_INDEX=",
+    [VAR_MASTER_PORT] = "MASTER_PORT=",
+};
+
+static const char *const text_names[TEXT_VARIABLES] = {
+    [VAR_RUN_ID] = "TORCHELASTIC_RUN_ID=",
+    [VAR_SLURM_JOB_ID] = "SLURM_JOB_ID=",
+    [VAR_PMIX_NAMESPACE] = "PMIX_NAMESPACE=",
+    [VAR_MASTER_ADDR] = "MASTER_ADDR=",
+};
+
+static const struct numbering {
+    enum number_variable rank, local_rank, world_size, attempt, node_rank;
+} numberings[LAUNCHERS] = {
+    [LAUNCHER_TORCH] = {VAR_RANK, VAR_LOCAL_RANK, VAR_WORLD_SIZE, VAR_RESTART_COUNT, VAR_NONE},
+    [LAUNCHER_LIGHTNING] = {VAR_LOCAL_RANK, VAR_LOCAL_RANK, VAR_WORLD_SIZE, VAR_NONE,
+                            VAR_NODE_RANK},
+    [LAUNCHER_OPEN_MPI] = {VAR_OMPI_RANK, VAR_OMPI_LOCAL_RANK, VAR_OMPI_SIZE, VAR_NONE, VAR_NONE},
+    [LAUNCHER_MPICH] = {VAR_PMI_RANK, VAR_PMI_LOCAL_RANK, VAR_PMI_SIZE, VAR_NONE, VAR_NONE},
+    [LAUNCHER_SLURM] = {VAR_SLURM_PROCID, VAR_SLURM_LOCALID, VAR_SLURM_NTASKS, VAR_NONE, VAR_NONE},
+    [LAUNCHER_KUBERNETES] = {VAR_COMPLETION_INDEX, VAR_NONE, VAR_NONE, VAR_NONE, VAR_NONE},
+};
+
+void variables_add(struct variables *variables, const char *entry)
+{
+    for (size_t i = VAR_NONE + 1; i < NUMBER_VARIABLES; i++) {
+        int64_t value;
+        if (!variables->numbers[i] && text_starts_with(entry, number_names[i]) &&
+            text_to_integer(entry + strlen(number_names[i]), 0, RANK_MAX, &value))
+            variables->numbers[i] = (int32_t)value + 1;
+    }
+    for (size_t i = 0; i < TEXT_VARIABLES; i++)
+        if (!*variables->texts[i] && text_starts_with(entry, text_names[i]))
+            TEXT_COPY(variables->texts[i], entry + strlen(text_names[i]));
+}
+
+/* A variable's value, or -1. */
+static int32_t number(const struct variables *variables, enum number_variable variable)
+{
+    return variables->numbers[variable] - 1;
+}
+
+static bool launcher_is_present(enum launcher launcher, const struct variables *variables)
+{
+    const int32_t *has = variables->numbers;
+    if (launcher == LAUNCHER_LIGHTNING) {
+        /* Scripts under other launchers often set just these two for themselves. */
+        bool numbered = has[VAR_OMPI_RANK] || has[VAR_PMI_RANK] || has[VAR_SLURM_PROCID];
+        return has[VAR_LOCAL_RANK] && !has[VAR_RANK] &&
+               (has[VAR_NODE_RANK] || (has[VAR_WORLD_SIZE] && !numbered));
+    }
+    /* srun sets PMI_RANK as well, and has the local rank only under its own name. */
+    if (launcher == LAUNCHER_MPICH && !has[VAR_PMI_LOCAL_RANK] &&
+        has[VAR_PMI_RANK] == has[VAR_SLURM_PROCID])
+        return false;
+    return has[numberings[launcher].rank];
+}
+
+static bool is_new(enum number_variable variable, const struct variables *own,
+                   const struct variables *inherited)
+{
+    return own->numbers[variable] && own->numbers[variable] != inherited->numbers[variable];
+}
+
+/* A variable that a child drops makes no new rank, nor does a local rank that a parent rewrote. */
+static bool launcher_is_new(enum launcher launcher, const struct variables *own,
+                            const struct variables *inherited)
+{
+    const struct numbering *names = &numberings[launcher];
+    const char *run_id = own->texts[VAR_RUN_ID];
+    return is_new(names->rank, own, inherited) || is_new(names->world_size, own, inherited) ||
+           is_new(names->attempt, own, inherited) ||
+           (own->numbers[names->local_rank] && !inherited->numbers[names->local_rank]) ||
+           (launcher == LAUNCHER_TORCH && *run_id &&
+            strcmp(run_id, inherited->texts[VAR_RUN_ID]) != 0);
+}
+
+static void name_job(const struct variables *variables, struct claim *claim)
+{
+    const char *run_id = variables->texts[VAR_RUN_ID];
+    const char *namespace = variables->texts[VAR_PMIX_NAMESPACE];
+    const char *const names[] = {
+        claim->launcher == LAUNCHER_TORCH && strcmp(run_id, "none") != 0 ? run_id : "",
+        claim->launcher == LAUNCHER_OPEN_MPI ? namespace : "",
+        variables->texts[VAR_SLURM_JOB_ID],
+        namespace,
+    };
+    for (size_t i = 0; i < LENGTH(names); i++) {
+        if (*names[i]) {
+            claim->naming = JOB_NAMED;
+            TEXT_COPY(claim->job, names[i]);
+            return;
+        }
+    }
+    const char *host = variables->texts[VAR_MASTER_ADDR];
+    char address[JOB_NAME_MAX + 16];
+    snprintf(address, sizeof(address), "%s:%d", host, number(variables, VAR_MASTER_PORT));
+    claim->naming = JOB_ADDRESSED;
+    TEXT_COPY(claim->job, !*host                                ? "unnamed"
+                          : variables->numbers[VAR_MASTER_PORT] ? address
+                                                                : host);
+}
+
+bool claim_find(const struct variables *own, const struct variables *inherited, struct claim *claim)
+{
+    for (enum launcher launcher = LAUNCHER_NONE + 1; launcher < LAUNCHERS; launcher++) {
+        if (!launcher_is_present(launcher, own) || !launcher_is_new(launcher, own, inherited))
+            continue;
+        const struct numbering *names = &numberings[launcher];
+        *claim = (struct claim){
+            .launcher = launcher,
+            .attempt = MAX(number(own, names->attempt), 0),
+            .rank = number(own, names->rank),
+            .local_rank = number(own, names->local_rank),
+            .world_size = number(own, names->world_size),
+            .node_rank = MAX(number(own, names->node_rank), 0),
+        };
+        if (claim->world_size <= claim->rank)
+            claim->world_size = 0;
+        name_job(own, claim);
+        return true;
+    }
+    return false;
+}
+
+bool claims_are_peers(const struct claim *a, const struct claim *b)
+{
+    return a->launcher == b->launcher && a->attempt == b->attempt &&
+           a->world_size == b->world_size && a->node_rank == b->node_rank &&
+           (a->local_rank < 0) == (b->local_rank < 0) && !strcmp(a->job, b->job);
+}
+
+int32_t claim_global_rank(const struct claim *claim, int32_t highest_local_rank)
+{
+    if (!claim->node_rank)
+        return claim->rank;
+    /* Every node has as many ranks, so their number divides the world's. */
+    int64_t seen = MAX(highest_local_rank, claim->rank) + 1, per_node = seen;
+    int64_t most = claim->world_size / (claim->node_rank + 1);
+    while (per_node <= most && claim->world_size % per_node)
+        per_node++;
+    return (int32_t)MIN(claim->node_rank * (per_node <= most ? per_node : seen) + claim->rank,
+                        RANK_MAX);
+}

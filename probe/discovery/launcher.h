@@ -1,0 +1,77 @@
+/* What launchers tell a process through its environment, and which rank that makes it. No I/O. */
+#pragma once
+
+#include "metrics/process.h"
+
+/* Environments hold secrets, so these are the only variables that are ever kept. */
+enum number_variable {
+    VAR_NONE, /* Never set. */
+    VAR_RANK,
+    VAR_LOCAL_RANK,
+    VAR_WORLD_SIZE,
+    VAR_NODE_RANK,
+    VAR_RESTART_COUNT,
+    VAR_OMPI_RANK,
+    VAR_OMPI_LOCAL_RANK,
+    VAR_OMPI_SIZE,
+    VAR_PMI_RANK,
+    VAR_PMI_LOCAL_RANK,
+    VAR_PMI_SIZE,
+    VAR_SLURM_PROCID,
+    VAR_SLURM_LOCALID,
+    VAR_SLURM_NTASKS,
+    VAR_COMPLETION_INDEX,
+    VAR_MASTER_PORT,
+    NUMBER_VARIABLES,
+};
+
+enum text_variable {
+    VAR_RUN_ID,
+    VAR_SLURM_JOB_ID,
+    VAR_PMIX_NAMESPACE,
+    VAR_MASTER_ADDR,
+    TEXT_VARIABLES,
+};
+
+/* Zeroed, it is an empty environment. */
+struct variables {
+    int32_t numbers[NUMBER_VARIABLES]; /* The value plus one, or 0 if it is unset or invalid. */
+    char texts[TEXT_VARIABLES][JOB_NAME_MAX];
+};
+
+/* Takes one NAME=VALUE, if it is one of the above. As with getenv, the first of a name wins. */
+void variables_add(struct variables *variables, const char *entry);
+
+/* From the one most likely to be innermost. */
+enum launcher {
+    LAUNCHER_NONE,
+    LAUNCHER_TORCH,
+    LAUNCHER_LIGHTNING,
+    LAUNCHER_OPEN_MPI,
+    LAUNCHER_MPICH,
+    LAUNCHER_SLURM,
+    LAUNCHER_KUBERNETES,
+    LAUNCHERS,
+};
+
+/* The place in a job that a process says it has. */
+struct claim {
+    enum launcher launcher;
+    enum job_naming naming;
+    char job[JOB_NAME_MAX];
+    int32_t attempt;
+    int32_t rank;       /* Under Lightning, the local rank: see claim_global_rank. */
+    int32_t local_rank; /* -1 if unknown. */
+    int32_t world_size; /* 0 if unknown. */
+    int32_t node_rank;  /* 0, except under Lightning. */
+};
+
+/* The claim that `own` makes and `inherited` does not, all of it from one launcher. */
+bool claim_find(const struct variables *own, const struct variables *inherited,
+                struct claim *claim);
+
+/* Whether one launch numbered both. Their ranks may be the same. */
+bool claims_are_peers(const struct claim *a, const struct claim *b);
+
+/* Lightning does not say how many ranks a node has, so that follows from the highest one seen. */
+int32_t claim_global_rank(const struct claim *claim, int32_t highest_local_rank);

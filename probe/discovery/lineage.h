@@ -1,0 +1,49 @@
+/*
+ * Decides who is a rank, from a tree of processes and what each was told. No I/O and no clock.
+ *
+ * A process whose variables make a claim that its parent's do not opens a seat, which its
+ * descendants share. One process of a seat is the rank; the shells above it are wrappers and the
+ * rest are workers. A seat below which others open is a launcher's for good, unless they are its
+ * peers, as under Lightning. An orphan keeps the seat that it had.
+ */
+#pragma once
+
+#include "base/clock.h"
+#include "base/index.h"
+#include "base/memory.h"
+#include "probe/discovery/launcher.h"
+#include "probe/discovery/program.h"
+
+#define HANDOVER_NS (500 * MILLISECOND) /* The age at which a shell's child may take its rank. */
+
+struct member {
+    /* What the caller observes. Of `process`, the lineage fills the seat, role, job and ranks. */
+    struct process process;
+    uint64_t parent_id; /* 0 if the parent was never a member. */
+    bool adopted;       /* Its true parent may have exited before it was seen. */
+    enum program_kind kind;
+    struct variables variables;
+    char title[JOB_NAME_MAX];
+    uint64_t born_ns;
+
+    /* What the lineage remembers. */
+    struct variables inherited;
+    uint64_t outer_seat; /* Its parent's. */
+    bool exposed;        /* Only shells lie between it and the top of its seat. */
+    bool wrapper;
+};
+
+/* It starts zeroed, but for its settings. */
+struct lineage {
+    bool ranks_only; /* A process with no claim at or above it is no job of one rank. */
+    const char *job; /* Overrides the name of every job. May be NULL. */
+
+    ARRAY(struct member *) members; /* Parents before their children. The caller owns them. */
+    struct index seats;
+    uint64_t renumbered_ns; /* When a rank last appeared whose number depends on its siblings. */
+};
+
+/* Updates every member's `process`. One that is part of no job is left with the seat 0. */
+void lineage_classify(struct lineage *lineage, uint64_t now_ns);
+
+void lineage_free(struct lineage *lineage);

@@ -1,0 +1,22 @@
+/* What a process's executable, arguments and cgroup say about it. No I/O. */
+#pragma once
+
+#include "metrics/process.h"
+
+#include <stddef.h>
+
+/* Of the processes that share a rank, the one of the highest kind is the rank itself. */
+enum program_kind {
+    PROGRAM_SHELL,    /* Or a tool such as env, timeout or tee: never the point of a job. */
+    PROGRAM_LAUNCHER, /* srun and the like, whose ranks may be nowhere below it. */
+    PROGRAM_OTHER,
+    PROGRAM_PYTHON,
+};
+
+enum program_kind program_kind(const char *executable);
+
+/* What to call a command: its script or module if it runs one. Arguments each end in a NUL. */
+void program_title(const char *arguments, size_t size, char title[JOB_NAME_MAX]);
+
+/* The last container id in the text of /proc/PID/cgroup, or "". */
+void program_container(const char *cgroups, char id[65]);

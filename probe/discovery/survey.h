@@ -1,0 +1,21 @@
+/*
+ * Keeps track of the processes in a scope, by looking at /proc. Of a process outside the scope it
+ * reads only /proc/PID/stat, once.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "metrics/process.h"
+#include "probe/discovery/scope.h"
+
+struct survey;
+
+/* Fails if a pid or the cgroup does not exist. */
+int survey_new(const struct scope *scope, struct survey **survey, struct error *err);
+void survey_free(struct survey *survey);
+
+/* Looks again. Returns false while ranks are appearing that cannot be numbered just yet. */
+bool survey_update(struct survey *survey);
+
+/* The living processes that belong to a job, in turn: start `position` at 0. NULL at the end. */
+const struct process *survey_next(const struct survey *survey, size_t *position);
