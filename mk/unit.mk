@@ -8,3 +8,6 @@ $(BUILD)/sanitized/tests/unit/%_test: $(BUILD)/sanitized/tests/unit/%_test.o $(B
 .PHONY: unit
 unit: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done
+
+.PHONY: unit-programs
+unit-programs: $(UNIT_TESTS)

@@ -1,0 +1,60 @@
+#!/usr/bin/env bash
+# Installs the real programs that the interop tests run against, each unless it is there already.
+set -euo pipefail
+# shellcheck source=mk/apt.sh
+source "$(dirname "$0")/apt.sh"
+peers=$1
+
+# Makes $peers/NAME from conda-forge, unless it has PROGRAM. Programs are linked last of all.
+conda_peer() {
+    local name=$1 program=$2
+    shift 2
+    [ -x "$peers/$name/bin/$program" ] && return
+    if ! command -v micromamba >/dev/null; then
+        echo "The interop tests get Python and PyTorch from conda-forge with micromamba, which" >&2
+        echo "is not on PATH. Install it (https://mamba.readthedocs.io), and run this again." >&2
+        exit 1
+    fi
+    echo "Installing $* into $peers/$name"
+    if ! micromamba create --quiet --yes --override-channels -c conda-forge \
+        -p "$(realpath "$peers")/$name" "$@"; then
+        rm -rf "${peers:?}/$name"
+        exit 1
+    fi
+}
+
+# Unpacks Debian 12's cloud kernel for the test under qemu. It is never installed.
+kernel_peer() {
+    local target=$peers/kernel-6.1 package scratch
+    [ -f "$target/vmlinuz" ] && return
+    as_root apt-get update -qq
+    package=$(apt-cache search --names-only '^linux-image-6\.1\.0-[0-9]+-cloud-amd64-unsigned$' |
+        cut -d ' ' -f 1 | sort -V | tail -n 1)
+    if [ -z "$package" ]; then
+        echo "No 6.1 cloud kernel among this system's packages: only Debian 12 has it." >&2
+        echo "The qemu test is skipped until one is at $target/vmlinuz." >&2
+        return
+    fi
+    echo "Unpacking $package into $target"
+    scratch=$(mktemp -d)
+    (cd "$scratch" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$package")
+    dpkg-deb -x "$scratch"/*.deb "$scratch/root"
+    install -D -m 644 "$scratch"/root/boot/vmlinuz-* "$target/vmlinuz"
+    rm -rf "$scratch"
+}
+
+mkdir -p "$peers"
+for minor in 8 9 10 11 12 13 14 15; do
+    conda_peer "python-3.$minor" python "python=3.$minor"
+done
+for minor in 13 14; do
+    conda_peer "python-3.${minor}t" python "python=3.$minor.*=*_cp3${minor}t"
+done
+conda_peer torch torchrun python=3.12 pytorch-cpu numpy py-spy
+
+if is_ubuntu; then
+    apt_install busybox-static cpio qemu-system-x86
+else
+    apt_install busybox-static cpio qemu-system-x86 linux-perf
+fi
+kernel_peer

@@ -1,0 +1,17 @@
+# What the build, the tests and the linters need. Only this file uses the network.
+
+TOOLS := .tools
+PEERS := .peers
+
+.PHONY: setup peers
+setup:
+	@mk/packages.sh
+	@mk/tools.sh $(TOOLS)
+
+peers:
+	@mk/peers.sh $(PEERS)
+
+# In `make -j setup test`, nothing may be compiled until the packages are there.
+ifneq ($(filter setup,$(MAKECMDGOALS)),)
+.NOTPARALLEL:
+endif

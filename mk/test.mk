@@ -1,0 +1,32 @@
+# Tests, benchmarks and the demo. Pass pytest its own flags with PYTEST_FLAGS.
+
+PYTEST = TEST_BINARY=$(BUILD)/rankscope $(TOOLS)/bin/pytest $(PYTEST_FLAGS)
+DEMO = $(BUILD)/rankscope $(1) --data $(BUILD)/demo --key $(BUILD)/demo.key
+
+.PHONY: test e2e interop interop-full bench demo tools-present
+
+test: unit e2e
+
+tools-present:
+	@test -x $(TOOLS)/bin/pytest || { echo "The test tools are missing: run make setup" >&2; exit 1; }
+
+e2e: $(BUILD)/rankscope tools-present
+	$(PYTEST) tests/e2e
+
+interop: $(BUILD)/rankscope tools-present peers
+	$(PYTEST) tests/interop -m "not full"
+
+interop-full: $(BUILD)/rankscope tools-present peers
+	$(PYTEST) tests/interop
+
+bench: $(BUILD)/rankscope tools-present peers
+	PYTHONPATH=tests $(TOOLS)/bin/python tests/bench/main.py $(BENCH_FLAGS)
+
+demo: $(BUILD)/rankscope
+	@rm -rf $(BUILD)/demo
+	$(call DEMO,run) --job demo -- python3 examples/demo.py
+	$(call DEMO,status)
+	$(call DEMO,profile) --type wall
+	$(call DEMO,profile) --type wall --ranks 2 --against 0-1,3
+	$(call DEMO,profile) --type wall --format svg -o $(BUILD)/demo.svg
+	@echo "Rank 2 is slow in decode_record, and the others wait for it. See also $(BUILD)/demo.svg."
