@@ -53,7 +53,7 @@ def start_rank(rank: int) -> tuple[subprocess.Popen[bytes], socket.socket]:
     numbers = {"RANK": str(rank), "LOCAL_RANK": str(rank), "WORLD_SIZE": str(WORLD_SIZE)}
     with theirs:
         command = [sys.executable, __file__]
-        return subprocess.Popen(command, env={**os.environ, **numbers}, stdin=theirs), ours
+        return subprocess.Popen(command, env={**os.environ, **numbers}, stdin=theirs.fileno()), ours
 
 
 def launch() -> int:
