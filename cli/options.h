@@ -53,7 +53,7 @@ struct options {
     const char *format; /* By default the command's first: "text", or "table" on `query`. */
     const char *output;
 
-    bool python_only, locals;
+    bool python_only, locals, all_threads;
     uint64_t timeout_ns;
     const char *dump_id, *proc_ref;
 
