@@ -180,6 +180,13 @@ struct record record_array(struct record *in)
     return (struct record){in->document, value->array.ptr, value->array.size};
 }
 
+struct record record_list(struct record *in, size_t count_max)
+{
+    struct record list = record_array(in);
+    record_require(in, list.left <= count_max);
+    return list;
+}
+
 bool record_bool(struct record *in)
 {
     const msgpack_object_union *value = take(in, MSGPACK_OBJECT_BOOLEAN);

@@ -57,6 +57,7 @@ bool record_require(struct record *in, bool condition);
 bool record_nil(struct record *in);
 
 struct record record_array(struct record *in);
+struct record record_list(struct record *in, size_t count_max);
 bool record_bool(struct record *in);
 uint64_t record_uint(struct record *in);
 int64_t record_int(struct record *in, int64_t min, int64_t max);

@@ -61,6 +61,24 @@ void unpack_rankset(struct record *in, struct rankset *set)
     }
 }
 
+void pack_selection(struct buffer *out, const struct selection *selection)
+{
+    pack_array(out, 4);
+    pack_text(out, selection->job);
+    pack_rankset(out, &selection->ranks);
+    pack_uint(out, selection->since_ns);
+    pack_uint(out, selection->until_ns);
+}
+
+void unpack_selection(struct record *in, struct selection *selection)
+{
+    struct record fields = record_array(in);
+    RECORD_TEXT(&fields, selection->job);
+    unpack_rankset(&fields, &selection->ranks);
+    selection->since_ns = record_uint(&fields);
+    selection->until_ns = record_uint(&fields);
+}
+
 void pack_frame(struct buffer *out, const struct frame *frame)
 {
     pack_array(out, 7);
@@ -110,7 +128,7 @@ void unpack_dictionary(struct record *in, struct dictionary *dictionary)
 {
     struct record fields = record_array(in);
     ARRAY(struct frame *) frames = {0};
-    for (struct record list = record_array(&fields); record_more(&list);)
+    for (struct record list = record_list(&fields, FRAMES_MAX); record_more(&list);)
         *ARRAY_PUSH(&frames) = unpack_frame(&list);
 
     struct record list = record_array(&fields);

@@ -4,13 +4,19 @@
 #include "base/rankset.h"
 #include "metrics/dictionary.h"
 #include "metrics/process.h"
+#include "metrics/selection.h"
 #include "wire/pack.h"
+
+#define FRAMES_MAX (1u << 21) /* In one dictionary or dump. */
 
 void pack_process(struct buffer *out, const struct process *process);
 void unpack_process(struct record *in, struct process *process);
 
 void pack_rankset(struct buffer *out, const struct rankset *set);
 void unpack_rankset(struct record *in, struct rankset *set);
+
+void pack_selection(struct buffer *out, const struct selection *selection);
+void unpack_selection(struct record *in, struct selection *selection);
 
 /* Ids are not sent but worked out again, so a peer cannot put a false name on one. */
 void pack_frame(struct buffer *out, const struct frame *frame);

@@ -1,0 +1,81 @@
+/*
+ * The mesh's messages. Each is one frame that holds one record, whose first field is its type. A
+ * peer skips types and fields that it does not know; PROTOCOL_VERSION changes when that is not
+ * enough.
+ *
+ *   agent                      coordinator        reader                     coordinator
+ *   HELLO                  ->                     REQUEST                ->
+ *                          <-  WELCOME | FAILURE                         <-  ANSWER | FAILURE
+ *   PULSE                  ->
+ *   BATCH                  ->                     One batch is in flight at a time.
+ *                          <-  ACK | NEED | RETRY | REJECT
+ *                          <-  DUMP_REQUEST
+ *   DUMP_REPLY             ->
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/memory.h"
+
+#include <stdint.h>
+
+#define PROTOCOL_VERSION 1
+#define PROTOCOL_BODY_MAX (256 * MIB) /* Once decompressed. */
+
+/* These numbers are sent. After each, what its `number` and its `body` are. */
+enum packet_type {
+    PACKET_UNKNOWN = 0,
+    PACKET_HELLO = 1,         /* The version; a hello. */
+    PACKET_WELCOME = 2,       /* The version. */
+    PACKET_FAILURE = 3,       /* Nothing; a failure. */
+    PACKET_PULSE = 4,         /* Nothing; a pulse report. */
+    PACKET_BATCH = 5,         /* Its number; a batch, and in `extra` the stacks asked for. */
+    PACKET_ACK = 6,           /* The batch's number: it is committed. */
+    PACKET_NEED = 7,          /* The batch's number; the ids of the stacks to send it with. */
+    PACKET_RETRY = 8,         /* The batch's number; why it cannot be stored just now. */
+    PACKET_REJECT = 9,        /* The batch's number; why it can never be stored. */
+    PACKET_DUMP_REQUEST = 10, /* A tag; a dump request. */
+    PACKET_DUMP_REPLY = 11,   /* The same tag; a dump. */
+    PACKET_REQUEST = 12,      /* The version; the request, and in `kind` a request_kind. */
+    PACKET_ANSWER = 13,       /* Nothing; the answer. */
+    PACKET_TYPES,
+};
+
+/* These numbers are sent. */
+enum request_kind {
+    REQUEST_STATUS = 1,
+    REQUEST_PROFILE = 2,
+    REQUEST_QUERY = 3,
+    REQUEST_DUMP = 4,
+    REQUEST_IMPORT = 5,
+};
+
+struct span {
+    const void *data;
+    size_t size;
+};
+
+static inline struct span span_of(const struct buffer *buffer)
+{
+    return (struct span){buffer_text(buffer), buffer->size};
+}
+
+struct packet {
+    enum packet_type type;
+    uint64_t number;
+    struct span body, extra;
+    uint64_t kind;
+};
+
+void packet_encode(const struct packet *packet, struct buffer *out);
+
+/* The spans point into `frame`. Returns 0 or -EBADMSG. */
+int packet_decode(const void *frame, size_t size, struct packet *packet);
+
+/* Appends a whole packet whose body is a failure. */
+void packet_encode_failure(enum packet_type type, uint64_t number, int rc, const struct error *why,
+                           struct buffer *out);
+
+/* Returns the failure's negative errno. */
+int failure_decode(struct span body, struct error *err);
