@@ -1,0 +1,7 @@
+/* Random ids that need no coordination. */
+#pragma once
+
+#define UUID_SIZE 37
+
+/* Writes a version 4 UUID, in lower case. */
+void uuid_make(char text[UUID_SIZE]);
