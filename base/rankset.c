@@ -45,6 +45,20 @@ void rankset_add_all(struct rankset *set, const struct rankset *other)
         rankset_add_range(set, other->ranges.items[i].first, other->ranges.items[i].last);
 }
 
+void rankset_add_within(struct rankset *set, struct rank_range range, const struct rankset *filter)
+{
+    if (range.first > range.last)
+        return;
+    if (!filter) {
+        rankset_add_range(set, range.first, range.last);
+        return;
+    }
+    const struct rank_range *ranges = filter->ranges.items;
+    for (size_t i = seek(filter, range.first);
+         i < filter->ranges.count && ranges[i].first <= range.last; i++)
+        rankset_add_range(set, MAX(range.first, ranges[i].first), MIN(range.last, ranges[i].last));
+}
+
 bool rankset_has(const struct rankset *set, int32_t rank)
 {
     size_t at = seek(set, rank);

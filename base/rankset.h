@@ -23,6 +23,9 @@ void rankset_add(struct rankset *set, int32_t rank);
 void rankset_add_range(struct rankset *set, int32_t first, int32_t last);
 void rankset_add_all(struct rankset *set, const struct rankset *other);
 
+/* Adds the part of `range` that is also in `filter`, or all of it if that is NULL. */
+void rankset_add_within(struct rankset *set, struct rank_range range, const struct rankset *filter);
+
 bool rankset_has(const struct rankset *set, int32_t rank);
 size_t rankset_count(const struct rankset *set);
 bool rankset_equal(const struct rankset *a, const struct rankset *b);

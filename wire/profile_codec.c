@@ -1,6 +1,6 @@
 #include "wire/profile_codec.h"
 
-#include "wire/selection_codec.h"
+#include "wire/values.h"
 
 void profile_request_encode(const struct profile_request *request, struct buffer *out)
 {

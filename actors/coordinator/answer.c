@@ -1,0 +1,94 @@
+#include "actors/coordinator/answer.h"
+
+#include "wire/dump_codec.h"
+#include "wire/profile_codec.h"
+#include "wire/status_codec.h"
+#include "wire/table_codec.h"
+
+#include <errno.h>
+
+static int not_understood(struct error *err)
+{
+    fail_because(err, -EBADMSG, "the coordinator does not understand the request");
+    error_advise(err, "Run the same version of rankscope on every host.");
+    return -EBADMSG;
+}
+
+static int answer_status(struct service *service, struct span bytes, struct buffer *answer,
+                         struct error *err)
+{
+    struct selection selection = {0};
+    struct status status = {0};
+    int rc = status_request_decode(bytes, &selection) < 0
+                 ? not_understood(err)
+                 : service_status(service, &selection, &status, err);
+    if (rc == 0)
+        status_encode(&status, answer);
+    status_clear(&status);
+    rankset_free(&selection.ranks);
+    return rc;
+}
+
+static int answer_profile(struct service *service, struct span bytes, struct buffer *answer,
+                          struct error *err)
+{
+    struct profile_request request = {0};
+    struct profile profile = {0};
+    int rc = profile_request_decode(bytes.data, bytes.size, &request) < 0
+                 ? not_understood(err)
+                 : service_profile(service, &request, &profile, err);
+    if (rc == 0)
+        profile_encode(&profile, answer);
+    profile_clear(&profile);
+    rankset_free(&request.selection.ranks);
+    return rc;
+}
+
+static int answer_query(struct service *service, struct span bytes, struct buffer *answer,
+                        struct error *err)
+{
+    struct query_request request = {0};
+    struct table table = {0};
+    int rc = query_request_decode(bytes.data, bytes.size, &request) < 0
+                 ? not_understood(err)
+                 : service_query(service, &request, &table, err);
+    if (rc == 0)
+        table_encode(&table, answer);
+    table_clear(&table);
+    query_request_clear(&request);
+    return rc;
+}
+
+static int answer_dump(struct service *service, struct span bytes, struct buffer *answer,
+                       struct error *err)
+{
+    struct job_dump_request request = {0};
+    struct job_dump dump = {0};
+    int rc = job_dump_request_decode(bytes, &request) < 0
+                 ? not_understood(err)
+                 : service_dump(service, &request, &dump, err);
+    if (rc == 0)
+        job_dump_encode(&dump, answer);
+    job_dump_clear(&dump);
+    rankset_free(&request.selection.ranks);
+    return rc;
+}
+
+int answer_request(struct service *service, uint64_t kind, struct span request,
+                   struct buffer *answer, struct error *err)
+{
+    switch (kind) {
+    case REQUEST_STATUS:
+        return answer_status(service, request, answer, err);
+    case REQUEST_PROFILE:
+        return answer_profile(service, request, answer, err);
+    case REQUEST_QUERY:
+        return answer_query(service, request, answer, err);
+    case REQUEST_DUMP:
+        return answer_dump(service, request, answer, err);
+    case REQUEST_IMPORT:
+        return service_import(service, request, err);
+    default:
+        return not_understood(err);
+    }
+}

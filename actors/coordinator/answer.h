@@ -1,0 +1,8 @@
+/* A reader's request as bytes, answered as bytes: by a coordinator, or by the reader itself. */
+#pragma once
+
+#include "actors/coordinator/service.h"
+
+/* `kind` is a request_kind, and `answer` is appended to. */
+int answer_request(struct service *service, uint64_t kind, struct span request,
+                   struct buffer *answer, struct error *err);

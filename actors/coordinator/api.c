@@ -1,0 +1,211 @@
+#include "actors/coordinator/api.h"
+
+#include "base/clock.h"
+#include "wire/dump_json.h"
+#include "wire/json_writer.h"
+#include "wire/profile_formats.h"
+#include "wire/status_codec.h"
+#include "wire/table_formats.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define JSON "application/json"
+#define HEALTH_PATH "/healthz"
+#define WHICH "job ranks "
+#define WHEN "since until "
+
+struct route {
+    const char *method, *path;
+    const char *parameters; /* Those that it takes. */
+    int (*answer)(struct service *service, const struct api_options *options,
+                  struct api_response *response, struct error *err);
+};
+
+static int unknown_format(const struct api_options *options, const char *choices, struct error *err)
+{
+    fail_because(err, -EINVAL, "there is no format '%s' here", options->format);
+    error_advise(err, "Choose %s.", choices);
+    return -EINVAL;
+}
+
+static int get_health(struct service *service, const struct api_options *options,
+                      struct api_response *response, struct error *err)
+{
+    (void)service, (void)options, (void)err;
+    buffer_puts(&response->body, "{\"ok\":true}\n");
+    return 0;
+}
+
+static int get_status(struct service *service, const struct api_options *options,
+                      struct api_response *response, struct error *err)
+{
+    struct status status = {0};
+    int rc = service_status(service, &options->selection, &status, err);
+    if (rc == 0)
+        status_write_json(&status, &response->body);
+    status_clear(&status);
+    return rc;
+}
+
+static int get_profile(struct service *service, const struct api_options *options,
+                       struct api_response *response, struct error *err)
+{
+    static const struct {
+        const char *name, *content_type;
+        void (*write)(const struct profile *, const struct profile *, struct buffer *);
+    } formats[] = {
+        {"json", JSON, profile_write_json},
+        {"folded", "text/plain; charset=utf-8", profile_write_folded},
+        {"svg", "image/svg+xml", profile_write_svg},
+        {"speedscope", JSON, profile_write_speedscope},
+    };
+    size_t format = 0;
+    while (format < LENGTH(formats) && strcmp(formats[format].name, options->format) != 0)
+        format++;
+    if (format == LENGTH(formats))
+        return unknown_format(options, "json, folded, svg or speedscope", err);
+
+    struct profile_request request = {
+        .selection = options->selection, .type = options->type, .plumbing = options->plumbing};
+    struct profile profile = {0}, against = {0};
+    bool compared = options->against.ranges.count;
+    int rc = service_profile(service, &request, &profile, err);
+    if (rc == 0 && compared) {
+        memcpy(request.selection.job, profile.job, sizeof(profile.job));
+        request.selection.ranks = options->against;
+        rc = service_profile(service, &request, &against, err);
+    }
+    if (rc == 0)
+        formats[format].write(&profile, compared ? &against : NULL, &response->body);
+    response->content_type = formats[format].content_type;
+    profile_clear(&profile);
+    profile_clear(&against);
+    return rc;
+}
+
+static int post_dump(struct service *service, const struct api_options *options,
+                     struct api_response *response, struct error *err)
+{
+    struct job_dump_request request = {.selection = options->selection,
+                                       .python_only = options->python_only,
+                                       .locals = options->locals,
+                                       .timeout_ns = options->timeout_ns};
+    struct job_dump dump = {0};
+    int rc = service_dump(service, &request, &dump, err);
+    if (rc == 0)
+        dump_write_json(&dump, options->plumbing, &response->body);
+    job_dump_clear(&dump);
+    return rc;
+}
+
+static int post_query(struct service *service, const struct api_options *options,
+                      struct api_response *response, struct error *err)
+{
+    bool csv = !strcmp(options->format, "csv");
+    if (!csv && strcmp(options->format, "json") != 0)
+        return unknown_format(options, "json or csv", err);
+    if (!options->sql) {
+        fail_because(err, -EINVAL, "the request has no SQL");
+        error_advise(err, "Send a body such as {\"sql\": \"SELECT * FROM ranks\"}.");
+        return -EINVAL;
+    }
+    struct query_request request = {
+        .sql = options->sql, .selection = options->selection, .timeout_ns = options->timeout_ns};
+    struct table table = {0};
+    int rc = service_query(service, &request, &table, err);
+    if (rc == 0)
+        (csv ? table_write_csv : table_write_json)(&table, &response->body);
+    if (csv)
+        response->content_type = "text/csv; charset=utf-8";
+    table_clear(&table);
+    return rc;
+}
+
+static const struct route routes[] = {
+    {"GET", HEALTH_PATH, "", get_health},
+    {"GET", "/v1/status", WHICH WHEN, get_status},
+    {"GET", "/v1/profile", WHICH WHEN "type format against plumbing ", get_profile},
+    {"POST", "/v1/dump", WHICH "python-only locals plumbing timeout ", post_dump},
+    {"POST", "/v1/query", WHICH WHEN "sql format timeout ", post_query},
+};
+
+static unsigned status_for(int rc)
+{
+    switch (-rc) {
+    case EINVAL:
+    case EPERM:
+        return 400;
+    case ENOENT:
+        return 404;
+    case E2BIG:
+    case ETIMEDOUT:
+        return 422;
+    case EAGAIN:
+    case ECANCELED:
+    case ESHUTDOWN:
+        return 503;
+    default:
+        return 500;
+    }
+}
+
+bool api_is_public(const char *path)
+{
+    return !strcmp(path, HEALTH_PATH);
+}
+
+void api_fail(struct api_response *response, unsigned status, const struct error *why)
+{
+    response->status = status;
+    response->content_type = JSON;
+    buffer_truncate(&response->body, 0);
+    struct json_writer json = {.out = &response->body};
+    json_open_object(&json, NULL);
+    json_put_text(&json, "error", why->message);
+    if (*why->remedy)
+        json_put_text(&json, "remedy", why->remedy);
+    json_close_object(&json);
+    buffer_putc(&response->body, '\n');
+}
+
+static void not_found(const char *path, struct api_response *response)
+{
+    struct buffer known = {0};
+    for (size_t i = 0; i < LENGTH(routes); i++)
+        buffer_printf(&known, "%s%s %s", i ? ", " : "", routes[i].method, routes[i].path);
+    struct error why;
+    fail_because(&why, -ENOENT, "nothing is served at %s", path);
+    error_advise(&why, "There are %s.", known.data);
+    api_fail(response, 404, &why);
+    buffer_free(&known);
+}
+
+void api_answer(struct service *service, const struct api_request *request,
+                struct api_response *response)
+{
+    const struct route *route = NULL;
+    for (size_t i = 0; i < LENGTH(routes); i++)
+        if (!strcmp(routes[i].path, request->path))
+            route = &routes[i];
+    if (!route) {
+        not_found(request->path, response);
+        return;
+    }
+    struct error err = {0};
+    if (strcmp(strcmp(request->method, "HEAD") ? request->method : "GET", route->method) != 0) {
+        fail_because(&err, -EINVAL, "%s takes %s", route->path, route->method);
+        response->allow = route->method;
+        api_fail(response, 405, &err);
+        return;
+    }
+
+    struct api_options options;
+    *response = (struct api_response){.status = 200, .content_type = JSON};
+    int rc = api_options_parse(&options, request, route->parameters, clock_wall_ns(), &err);
+    if (rc == 0)
+        rc = route->answer(service, &options, response, &err);
+    if (rc < 0)
+        api_fail(response, status_for(rc), &err);
+    api_options_clear(&options);
+}

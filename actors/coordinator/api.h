@@ -1,0 +1,20 @@
+/* The HTTP API's routes, apart from any socket. */
+#pragma once
+
+#include "actors/coordinator/service.h"
+#include "wire/api_parameters.h"
+
+struct api_response {
+    unsigned status;
+    const char *content_type;
+    const char *allow; /* The right method, after a wrong one. */
+    struct buffer body;
+};
+
+/* Whether the path needs no token. */
+bool api_is_public(const char *path);
+
+/* Each fills a zeroed response. */
+void api_answer(struct service *service, const struct api_request *request,
+                struct api_response *response);
+void api_fail(struct api_response *response, unsigned status, const struct error *why);

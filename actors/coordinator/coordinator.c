@@ -1,0 +1,137 @@
+#include "actors/coordinator/coordinator.h"
+
+#include "actors/coordinator/http.h"
+#include "actors/coordinator/hub.h"
+#include "actors/coordinator/lease.h"
+#include "actors/coordinator/writer.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+
+#include <errno.h>
+
+#define STORE_WAIT_NS (12 * SECOND) /* For a reader that has the store open. */
+#define STALL_AFTER_NS (30 * SECOND)
+
+struct coordinator {
+    struct coordinator_config config; /* With the addresses that were bound. */
+    int lease, listener, http_listener;
+    struct store *store;
+    struct writer *writer;
+    struct hub *hub;
+    struct service *service;
+    struct query_pool *queries;
+    struct http *http;
+};
+
+static int listen_for(const char *flag, struct address *address, bool any_port, struct error *err)
+{
+    int fd = address_listen(address, any_port, err);
+    if (fd == -EADDRINUSE)
+        error_advise(err, "Stop what is using the port, or choose another with %s.", flag);
+    else if (fd < 0)
+        error_advise(err, "Give %s one of this host's addresses, and a port above 1023.", flag);
+    return fd;
+}
+
+static int acquire(struct coordinator *coordinator, struct error *err)
+{
+    struct coordinator_config *config = &coordinator->config;
+    if (!*config->http.host)
+        TEXT_COPY(config->http.host, "127.0.0.1");
+    coordinator->lease = lease_take(config->data, err);
+    if (coordinator->lease < 0)
+        return coordinator->lease;
+    coordinator->http_listener = listen_for("--http", &config->http, config->http_any_port, err);
+    if (coordinator->http_listener < 0)
+        return coordinator->http_listener;
+    coordinator->listener = listen_for("--listen", &config->listen, config->listen_any_port, err);
+    if (coordinator->listener < 0)
+        return coordinator->listener;
+    int rc = store_open(config->data, STORE_WRITE, STORE_WAIT_NS, &coordinator->store, err);
+    return rc == -EBUSY ? -ETIMEDOUT : rc; /* -EBUSY would mean that there is one to join. */
+}
+
+static int start_actors(struct coordinator *coordinator, struct error *err)
+{
+    const struct coordinator_config *config = &coordinator->config;
+    coordinator->writer = writer_new(coordinator->store);
+    coordinator->hub = hub_new();
+    struct actor *hub = hub_actor(coordinator->hub), *writer = writer_actor(coordinator->writer);
+    coordinator->service = service_new(coordinator->store, hub, writer);
+    coordinator->queries = query_pool_new(coordinator->service, hub);
+    struct hub_config hub_config = {
+        .listener = coordinator->listener,
+        .key = &config->key,
+        .stall_after_ns = config->stall_after_ns ? config->stall_after_ns : STALL_AFTER_NS,
+        .writer = writer,
+        .queries = coordinator->queries,
+    };
+    int rc = writer_start(coordinator->writer, hub, err);
+    if (rc == 0)
+        rc = hub_start(coordinator->hub, &hub_config, err);
+    if (rc == 0)
+        rc = http_start(&coordinator->http_listener, &config->http, config->data,
+                        coordinator->service, &coordinator->http, err);
+    return rc;
+}
+
+int coordinator_start(const struct coordinator_config *config, struct coordinator **out,
+                      struct error *err)
+{
+    struct coordinator *coordinator = NEW(struct coordinator);
+    *coordinator =
+        (struct coordinator){.config = *config, .lease = -1, .listener = -1, .http_listener = -1};
+    int rc = acquire(coordinator, err);
+    if (rc == 0)
+        rc = start_actors(coordinator, err);
+    if (rc == 0)
+        rc = lease_publish(coordinator->lease, &coordinator->config.listen, err);
+    if (rc < 0)
+        coordinator_stop(coordinator);
+    *out = rc < 0 ? NULL : coordinator;
+    return rc;
+}
+
+struct address coordinator_address(const struct coordinator *coordinator)
+{
+    return address_for_local_use(&coordinator->config.listen);
+}
+
+struct address coordinator_bound_address(const struct coordinator *coordinator)
+{
+    return coordinator->config.listen;
+}
+
+const char *coordinator_http_link(const struct coordinator *coordinator)
+{
+    return http_link(coordinator->http);
+}
+
+void coordinator_stop(struct coordinator *coordinator)
+{
+    if (!coordinator)
+        return;
+    if (coordinator->lease >= 0)
+        lease_withdraw(coordinator->lease);
+    if (coordinator->hub) {
+        service_cancel(coordinator->service);
+        actor_stop(hub_actor(coordinator->hub));
+    }
+    file_close(&coordinator->listener);
+    file_close(&coordinator->http_listener);
+    http_stop(coordinator->http);
+    query_pool_free(coordinator->queries);
+    writer_free(coordinator->writer);
+    hub_free(coordinator->hub);
+    service_free(coordinator->service);
+    if (coordinator->store)
+        store_close(coordinator->store);
+    file_close(&coordinator->lease);
+    free(coordinator);
+}
+
+bool coordinator_find(const char *data, struct address *address)
+{
+    return lease_find(data, address);
+}

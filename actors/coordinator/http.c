@@ -1,0 +1,190 @@
+#include "actors/coordinator/http.h"
+
+#include "actors/coordinator/api.h"
+#include "mesh/secret.h"
+
+#include <errno.h>
+#include <microhttpd.h>
+#include <openssl/crypto.h>
+#include <signal.h>
+#include <string.h>
+#include <strings.h>
+
+struct http {
+    struct MHD_Daemon *daemon;
+    struct service *service;
+    struct buffer token;
+    char *link;
+};
+
+/* One request, from its headers to its response. */
+struct exchange {
+    struct api_request request;
+    struct buffer body;
+    bool too_large;
+};
+
+static bool is_token(const struct http *http, const char *text)
+{
+    return text && strlen(text) == http->token.size &&
+           CRYPTO_memcmp(text, http->token.data, http->token.size) == 0;
+}
+
+static bool has_token(const struct http *http, struct MHD_Connection *connection)
+{
+    static const char scheme[] = "Bearer ";
+    const char *header = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Authorization");
+    if (header && !strncasecmp(header, scheme, strlen(scheme)) &&
+        is_token(http, header + strlen(scheme)))
+        return true;
+    return is_token(http, MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "token"));
+}
+
+/* Frees the response's body. */
+static enum MHD_Result respond(struct MHD_Connection *connection, struct api_response *answer)
+{
+    size_t size = answer->body.size;
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer(size, buffer_take(&answer->body), MHD_RESPMEM_MUST_FREE);
+    if (!response)
+        return MHD_NO;
+    MHD_add_response_header(response, "Content-Type", answer->content_type);
+    MHD_add_response_header(response, "Cache-Control", "no-store");
+    MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+    MHD_add_response_header(response, "Referrer-Policy", "no-referrer");
+    /* A flame graph's own script may run, but with no origin and no way to send anything. */
+    MHD_add_response_header(response, "Content-Security-Policy",
+                            "sandbox allow-scripts allow-modals; default-src 'none'; "
+                            "style-src 'unsafe-inline'; script-src 'unsafe-inline'");
+    if (answer->allow)
+        MHD_add_response_header(response, "Allow", answer->allow);
+    if (answer->status == MHD_HTTP_UNAUTHORIZED)
+        MHD_add_response_header(response, "WWW-Authenticate", "Bearer");
+    enum MHD_Result result = MHD_queue_response(connection, answer->status, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+static enum MHD_Result refuse(struct MHD_Connection *connection, unsigned status,
+                              const struct error *why)
+{
+    struct api_response answer = {0};
+    api_fail(&answer, status, why);
+    return respond(connection, &answer);
+}
+
+static enum MHD_Result add_parameter(void *request, enum MHD_ValueKind kind, const char *name,
+                                     const char *value)
+{
+    (void)kind;
+    if (*name && strcmp(name, "token") != 0)
+        *ARRAY_PUSH(&((struct api_request *)request)->parameters) =
+            (struct api_parameter){name, value ? value : ""};
+    return MHD_YES;
+}
+
+static enum MHD_Result on_request(void *argument, struct MHD_Connection *connection,
+                                  const char *path, const char *method, const char *version,
+                                  const char *upload, size_t *upload_size, void **state)
+{
+    (void)version;
+    struct http *http = argument;
+    struct exchange *exchange = *state;
+    if (!exchange) {
+        if (!api_is_public(path) && !has_token(http, connection))
+            return refuse(connection, MHD_HTTP_UNAUTHORIZED,
+                          &(struct error){"the token is missing or wrong",
+                                          "Send the content of the file `token` in the "
+                                          "coordinator's --data as `Authorization: Bearer`."});
+        *state = NEW(struct exchange);
+        return MHD_YES;
+    }
+    if (*upload_size) {
+        exchange->too_large |= *upload_size > HTTP_BODY_MAX - exchange->body.size;
+        if (!exchange->too_large)
+            buffer_append(&exchange->body, upload, *upload_size);
+        *upload_size = 0;
+        /* A response has to wait for the body's end, which only a known caller may put off. */
+        return exchange->too_large && api_is_public(path) ? MHD_NO : MHD_YES;
+    }
+    if (exchange->too_large)
+        return refuse(connection, 413,
+                      &(struct error){.message = "the request's body is over 1 MiB"});
+
+    struct api_request *request = &exchange->request;
+    request->method = method;
+    request->path = path;
+    request->body = span_of(&exchange->body);
+    MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, add_parameter, request);
+    struct api_response answer = {0};
+    api_answer(http->service, request, &answer);
+    return respond(connection, &answer);
+}
+
+static void on_completed(void *unused, struct MHD_Connection *connection, void **state,
+                         enum MHD_RequestTerminationCode code)
+{
+    (void)unused, (void)connection, (void)code;
+    struct exchange *exchange = *state;
+    if (!exchange)
+        return;
+    free(exchange->request.parameters.items);
+    buffer_free(&exchange->body);
+    free(exchange);
+    *state = NULL;
+}
+
+static struct MHD_Daemon *start_daemon(struct http *http, int listener)
+{
+    sigset_t all, previous; /* The server's threads inherit this mask. */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    struct MHD_Daemon *daemon = MHD_start_daemon(
+        MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC, 0, NULL, NULL,
+        on_request, http, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT,
+        (unsigned)HTTP_CONNECTIONS_MAX, MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)HTTP_IDLE_SECONDS,
+        MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL, MHD_OPTION_END);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return daemon;
+}
+
+int http_start(int *listener, const struct address *bound, const char *data,
+               struct service *service, struct http **out, struct error *err)
+{
+    struct http *http = NEW(struct http);
+    http->service = service;
+    char *path = xasprintf("%s/token", data);
+    int rc = secret_load(path, "token", true, &http->token, err);
+    free(path);
+    if (rc == 0) {
+        http->daemon = start_daemon(http, *listener);
+        if (!http->daemon)
+            rc = fail(err, -EAGAIN, "cannot serve HTTP on %s", address_format(bound).text);
+    }
+    if (rc < 0) {
+        http_stop(http);
+        return rc;
+    }
+    *listener = -1;
+    struct address local = address_for_local_use(bound);
+    http->link =
+        xasprintf("http://%s/v1/status?token=%s", address_format(&local).text, http->token.data);
+    *out = http;
+    return 0;
+}
+
+const char *http_link(const struct http *http)
+{
+    return http->link;
+}
+
+void http_stop(struct http *http)
+{
+    if (!http)
+        return;
+    if (http->daemon)
+        MHD_stop_daemon(http->daemon);
+    buffer_free(&http->token);
+    free(http->link);
+    free(http);
+}

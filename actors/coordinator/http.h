@@ -1,0 +1,21 @@
+/* The HTTP server: connections, limits and the token. What it serves is in api.h. */
+#pragma once
+
+#include "actors/coordinator/service.h"
+#include "mesh/address.h"
+
+#define HTTP_CONNECTIONS_MAX 128
+#define HTTP_BODY_MAX MIB
+#define HTTP_IDLE_SECONDS 30
+
+struct http;
+
+/* Reads or creates DATA/token. On success it takes the listener, and sets that to -1. */
+int http_start(int *listener, const struct address *bound, const char *data,
+               struct service *service, struct http **http, struct error *err);
+
+/* A URL with the token in it. */
+const char *http_link(const struct http *http);
+
+/* Waits for the requests under way. Accepts NULL. */
+void http_stop(struct http *http);

@@ -1,0 +1,323 @@
+#include "actors/coordinator/hub.h"
+
+#include "actors/coordinator/fanout.h"
+#include "actors/coordinator/messages.h"
+#include "actors/coordinator/presence.h"
+#include "actors/coordinator/writer.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "mesh/link.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#define ACCEPTS_PER_TURN 64
+#define ACCEPT_PAUSE_NS (250 * MILLISECOND)
+#define COMPLAINT_INTERVAL_NS (10 * SECOND)
+
+struct peer {
+    struct hub *hub;
+    uint64_t handle;
+    struct link *link;
+    bool is_agent; /* It has said hello, so it is in the hub's `agents`. */
+    bool waiting;  /* For the reply to a batch or a request. */
+    struct presence presence;
+};
+
+struct hub {
+    struct hub_config config;
+    struct actor *actor;
+    struct tls *tls;
+    uv_poll_t listener;
+    struct index peers;  /* By handle. */
+    struct index agents; /* From an agent's id to its peer's presence. */
+    struct fanout fanout;
+    uint64_t last_handle, quiet_until_ns;
+};
+
+/* Anyone who can reach the port can cause these, so they cannot be allowed to flood the log. */
+static void complain(struct hub *hub, const struct error *why)
+{
+    uint64_t now_ns = clock_monotonic_ns();
+    if (now_ns < hub->quiet_until_ns)
+        return;
+    hub->quiet_until_ns = now_ns + COMPLAINT_INTERVAL_NS;
+    log_error(why);
+}
+
+static void remove_peer(struct peer *peer)
+{
+    struct hub *hub = peer->hub;
+    if (peer->is_agent) {
+        index_remove(&hub->agents, peer->presence.hello.id);
+        fanout_on_departure(&hub->fanout, peer->presence.hello.id);
+    }
+    index_remove(&hub->peers, peer->handle);
+    link_close(peer->link);
+    presence_clear(&peer->presence);
+    free(peer);
+}
+
+static struct peer *find_agent(const struct hub *hub, uint64_t agent_id)
+{
+    struct presence *presence = index_find(&hub->agents, agent_id);
+    return presence ? CONTAINER_OF(presence, struct peer, presence) : NULL;
+}
+
+static int send_packet(struct peer *peer, const struct packet *packet)
+{
+    struct buffer frame = {0};
+    packet_encode(packet, &frame);
+    int rc = link_send(peer->link, frame.data, frame.size);
+    buffer_free(&frame);
+    return rc;
+}
+
+static void send_failure(struct peer *peer, enum packet_type type, uint64_t number, int rc,
+                         const struct error *why)
+{
+    struct buffer frame = {0};
+    packet_encode_failure(type, number, rc, why, &frame);
+    link_send(peer->link, frame.data, frame.size);
+    buffer_free(&frame);
+}
+
+static int send_to_agent(void *hub, uint64_t agent_id, const struct packet *packet)
+{
+    struct peer *peer = find_agent(hub, agent_id);
+    return peer ? send_packet(peer, packet) : -ENOTCONN;
+}
+
+static bool accept_version(struct peer *peer, uint64_t version)
+{
+    if (version == PROTOCOL_VERSION)
+        return true;
+    struct error why;
+    fail_because(&why, -EPROTONOSUPPORT,
+                 "the coordinator speaks protocol version %d, and its caller version %" PRIu64,
+                 PROTOCOL_VERSION, version);
+    error_advise(&why, "Run the same version of rankscope on every host.");
+    complain(peer->hub, &why);
+    send_failure(peer, PACKET_FAILURE, 0, -EPROTONOSUPPORT, &why);
+    return false;
+}
+
+static int on_hello(struct peer *peer, const struct packet *packet)
+{
+    if (!accept_version(peer, packet->number))
+        return 0;
+    struct hello *hello = &peer->presence.hello;
+    if (hello_decode(packet->body, hello) < 0)
+        return -EBADMSG;
+    struct peer *stale = find_agent(peer->hub, hello->id);
+    if (stale)
+        remove_peer(stale);
+    peer->is_agent = true;
+    index_put(&peer->hub->agents, hello->id, &peer->presence);
+    return send_packet(peer, &(struct packet){.type = PACKET_WELCOME, .number = PROTOCOL_VERSION});
+}
+
+static int on_pulse(struct peer *peer, const struct packet *packet)
+{
+    struct pulse_report report = {0};
+    int rc = pulse_report_decode(packet->body, &report);
+    if (rc == 0)
+        presence_update(&peer->presence, &report, peer->presence.heard_ns);
+    else
+        free(report.pulse.ranks.items);
+    return rc;
+}
+
+static int on_batch(struct peer *peer, const struct packet *packet)
+{
+    const struct presence *presence = &peer->presence;
+    struct stored_agent from = {
+        .id = presence->hello.id, .epoch = presence->hello.epoch, .sequence = packet->number};
+    TEXT_COPY(from.host, presence->hello.host);
+    TEXT_COPY(from.sampler, presence->report.pulse.sampler);
+    peer->waiting = writer_offer(peer->hub->config.writer, peer->handle, &from, packet) == 0;
+    if (!peer->waiting)
+        send_failure(peer, PACKET_RETRY, packet->number, -EAGAIN,
+                     &(struct error){"the coordinator's store is falling behind",
+                                     "Give its --data a faster disk, or lower --hz."});
+    return 0;
+}
+
+static int on_request(struct peer *peer, const struct packet *packet, struct span frame)
+{
+    if (!accept_version(peer, packet->number))
+        return 0;
+    struct error why;
+    int rc = query_pool_submit(peer->hub->config.queries, peer->handle, frame, &why);
+    peer->waiting = rc == 0;
+    if (rc < 0)
+        send_failure(peer, PACKET_FAILURE, 0, rc, &why);
+    return 0;
+}
+
+static int dispatch(struct peer *peer, const struct packet *packet, struct span frame)
+{
+    enum key_role role = link_role(peer->link);
+    switch (packet->type) {
+    case PACKET_HELLO:
+        return role == KEY_AGENT && !peer->is_agent ? on_hello(peer, packet) : -EPERM;
+    case PACKET_PULSE:
+        return peer->is_agent ? on_pulse(peer, packet) : -EPERM;
+    case PACKET_BATCH:
+        return peer->is_agent && !peer->waiting ? on_batch(peer, packet) : -EPERM;
+    case PACKET_DUMP_REPLY:
+        if (peer->is_agent)
+            fanout_on_reply(&peer->hub->fanout, peer->presence.hello.id, packet);
+        return peer->is_agent ? 0 : -EPERM;
+    case PACKET_REQUEST:
+        return role == KEY_ADMIN && !peer->waiting ? on_request(peer, packet, frame) : -EPERM;
+    default:
+        return 0;
+    }
+}
+
+static void on_received(void *owner, const void *frame, size_t size)
+{
+    struct peer *peer = owner;
+    peer->presence.heard_ns = clock_monotonic_ns();
+    struct packet packet;
+    int rc = packet_decode(frame, size, &packet);
+    if (rc == 0)
+        rc = dispatch(peer, &packet, (struct span){frame, size});
+    if (rc == 0)
+        return;
+    struct error why;
+    fail(&why, rc, "disconnected %s for a message that breaks the protocol", link_peer(peer->link));
+    complain(peer->hub, &why);
+    remove_peer(peer);
+}
+
+static void on_closed(void *owner, int rc, const struct error *why)
+{
+    struct peer *peer = owner;
+    if (rc == -EKEYREJECTED || rc == -EMSGSIZE)
+        complain(peer->hub, why);
+    peer->link = NULL;
+    remove_peer(peer);
+}
+
+static int accept_one(struct hub *hub)
+{
+    static const struct link_events events = {.received = on_received, .closed = on_closed};
+    if (hub->peers.count >= HUB_PEERS_MAX)
+        return -EUSERS;
+    int fd = accept4(hub->config.listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd < 0)
+        return errno == ECONNABORTED || errno == EINTR ? 0 : -errno;
+    struct peer *peer = NEW(struct peer);
+    peer->hub = hub;
+    peer->handle = ++hub->last_handle;
+    peer->link = link_accept(actor_loop(hub->actor), hub->tls, fd, &events, peer);
+    index_put(&hub->peers, peer->handle, peer);
+    return 0;
+}
+
+static void on_connection(uv_poll_t *listener, int status, int events)
+{
+    (void)events;
+    struct hub *hub = listener->data;
+    int rc = status;
+    for (int turn = 0; turn < ACCEPTS_PER_TURN && rc == 0; turn++)
+        rc = accept_one(hub);
+    if (rc == 0 || rc == -EAGAIN)
+        return;
+    struct error why;
+    fail(&why, rc, "cannot accept more than %zu connections", hub->peers.count);
+    error_advise(&why, "Raise `ulimit -n`. One coordinator takes at most %d.", HUB_PEERS_MAX);
+    complain(hub, &why);
+    uv_poll_stop(listener);
+    actor_tick_in(hub->actor, ACCEPT_PAUSE_NS);
+}
+
+static int listen_again(void *state, struct error *err)
+{
+    struct hub *hub = state;
+    int rc = uv_poll_start(&hub->listener, UV_READABLE, on_connection);
+    return rc < 0 ? fail(err, rc, "cannot wait for connections") : 0;
+}
+
+static void send_reply(struct hub *hub, uint64_t handle, const struct buffer *frame)
+{
+    struct peer *peer = index_find(&hub->peers, handle);
+    if (!peer)
+        return; /* It left meanwhile. */
+    peer->waiting = false;
+    if (link_send(peer->link, frame->data, frame->size) < 0)
+        remove_peer(peer);
+}
+
+static int handle(void *state, struct message *message, struct error *err)
+{
+    (void)err;
+    struct hub *hub = state;
+    if (message->type == HUB_SEND) {
+        send_reply(hub, message->tag, message->payload);
+    } else if (message->type == HUB_STATUS) {
+        struct errand *errand = message->payload;
+        presence_apply(&hub->agents, (struct moment){clock_monotonic_ns(), clock_wall_ns()},
+                       hub->config.stall_after_ns, errand->request);
+    } else {
+        fanout_begin(&hub->fanout, message->payload);
+        message->payload = NULL;
+    }
+    return 0;
+}
+
+static int start(void *state, struct actor *self, struct error *err)
+{
+    struct hub *hub = state;
+    hub->fanout = (struct fanout){.loop = actor_loop(self), .send = send_to_agent, .context = hub};
+    int rc = uv_poll_init(actor_loop(self), &hub->listener, hub->config.listener);
+    if (rc < 0)
+        return fail(err, rc, "cannot wait for connections");
+    hub->listener.data = hub;
+    rc = tls_new_server(hub->config.key, &hub->tls, err);
+    return rc < 0 ? rc : listen_again(hub, err);
+}
+
+static void stop(void *state)
+{
+    struct hub *hub = state;
+    fanout_stop(&hub->fanout);
+    if (hub->listener.data)
+        uv_close((uv_handle_t *)&hub->listener, NULL);
+    struct index peers = hub->peers;
+    hub->peers = (struct index){0};
+    INDEX_EACH (slot, &peers)
+        remove_peer(slot->pointer);
+    index_free(&peers);
+    index_free(&hub->agents);
+}
+
+struct hub *hub_new(void)
+{
+    static const struct actor_ops ops = {"hub", 16 * MIB, start, handle, listen_again, stop};
+    struct hub *hub = NEW(struct hub);
+    hub->actor = actor_new(&ops, hub);
+    return hub;
+}
+
+struct actor *hub_actor(struct hub *hub)
+{
+    return hub->actor;
+}
+
+int hub_start(struct hub *hub, const struct hub_config *config, struct error *err)
+{
+    hub->config = *config;
+    return actor_start(hub->actor, err);
+}
+
+void hub_free(struct hub *hub)
+{
+    if (!hub)
+        return;
+    actor_free(hub->actor);
+    tls_free(hub->tls);
+    free(hub);
+}

@@ -1,0 +1,20 @@
+/*
+ * DIR/coordinator: locked while a coordinator owns the folder, and holding its address.
+ *
+ * One byte's lock claims the folder, and a second's says that the address can be trusted. They
+ * vanish with the process, and can be tested without being taken.
+ */
+#pragma once
+
+#include "mesh/address.h"
+
+/* Creates the folder if need be. Returns the descriptor that holds the lease, or -EBUSY. */
+int lease_take(const char *data, struct error *err);
+
+int lease_publish(int lease, const struct address *bound, struct error *err);
+
+/* Makes readers wait for the lease to end, and then open the store themselves. */
+void lease_withdraw(int lease);
+
+/* Whether a coordinator holds it, and where to reach that. Waits for one that is in transition. */
+bool lease_find(const char *data, struct address *address);

@@ -1,0 +1,40 @@
+/* The messages that a coordinator's actors send each other. An errand is as in mesh/errand.h. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/memory.h"
+#include "mesh/actor.h"
+
+enum coordinator_message {
+    /* To the hub: a struct buffer with a frame for the peer that the tag names. */
+    HUB_SEND,
+    /* To the hub, an errand: add what is live to a struct status. */
+    HUB_STATUS,
+    /* To the hub, an errand: carry out a struct round. */
+    HUB_FAN_OUT,
+    /* Hub to writer: a struct delivery, tagged with the peer that gets the verdict. */
+    WRITER_INGEST,
+    /* To the writer, an errand: store a struct job_dump. */
+    WRITER_ADD_DUMP,
+    /* To the writer, an errand: store the import in a struct span. */
+    WRITER_IMPORT,
+    /* Hub to a query actor: a struct buffer with a reader's frame, tagged with that peer. */
+    QUERY_ANSWER,
+};
+
+static inline void frame_payload_free(void *frame)
+{
+    buffer_free(frame);
+    free(frame);
+}
+
+/* Takes the frame's bytes. They weigh nothing, since the work in flight already bounds them. */
+static inline int post_frame(struct actor *actor, int type, uint64_t peer, struct buffer *frame)
+{
+    struct message message = {.type = type,
+                              .tag = peer,
+                              .payload = xmemdup(frame, sizeof(*frame)),
+                              .destroy = frame_payload_free};
+    *frame = (struct buffer){0};
+    return actor_post(actor, message);
+}

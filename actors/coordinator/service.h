@@ -1,0 +1,40 @@
+/*
+ * What readers can ask, whether over the mesh, over HTTP or of a store with no coordinator. Each
+ * call blocks its own thread and no other, and fills a zeroed answer that the caller clears.
+ */
+#pragma once
+
+#include "mesh/actor.h"
+#include "metrics/job_dump.h"
+#include "metrics/status.h"
+#include "metrics/table.h"
+#include "store/store.h"
+#include "wire/protocol.h"
+
+#define SERVICE_READERS_MAX 16
+#define SERVICE_SLOW_MAX 12 /* Profiles, dumps and queries at once. The rest are left for status.  \
+                             */
+
+struct service;
+
+/* With no actors it serves one thread, from the store alone. It owns none of the three. */
+struct service *service_new(struct store *store, struct actor *hub, struct actor *writer);
+
+/* Makes calls fail soon, those under way included. */
+void service_cancel(struct service *service);
+
+/* When no call is under way. Accepts NULL. */
+void service_free(struct service *service);
+
+int service_status(struct service *service, const struct selection *selection,
+                   struct status *status, struct error *err);
+int service_profile(struct service *service, const struct profile_request *request,
+                    struct profile *profile, struct error *err);
+int service_query(struct service *service, const struct query_request *request, struct table *table,
+                  struct error *err);
+int service_dump(struct service *service, const struct job_dump_request *request,
+                 struct job_dump *dump, struct error *err);
+int service_import(struct service *service, struct span import, struct error *err);
+
+/* The failure for a request that finds no room: -EAGAIN. */
+int service_busy(struct error *err);

@@ -1,0 +1,23 @@
+/*
+ * The store's only writer. It answers each batch with one verdict, and with an ACK only after the
+ * commit. A batch that cannot be stored just now stays with its agent, which tries again.
+ */
+#pragma once
+
+#include "mesh/actor.h"
+#include "store/store.h"
+#include "wire/protocol.h"
+
+struct writer;
+
+/* The store stays the caller's, and is not to be used until the writer is freed. */
+struct writer *writer_new(struct store *store);
+struct actor *writer_actor(struct writer *writer);
+int writer_start(struct writer *writer, struct actor *hub, struct error *err);
+
+/* Copies a BATCH packet for the writer, whose verdict goes to `peer`. -ENOBUFS pushes back. */
+int writer_offer(struct actor *writer, uint64_t peer, const struct stored_agent *from,
+                 const struct packet *batch);
+
+/* Stores what is in its mailbox first. Accepts NULL. */
+void writer_free(struct writer *writer);
