@@ -3,7 +3,7 @@
 PYTEST = TEST_BINARY=$(BUILD)/rankscope $(TOOLS)/bin/pytest $(PYTEST_FLAGS)
 DEMO = $(BUILD)/rankscope $(1) --data $(BUILD)/demo --key $(BUILD)/demo.key
 
-.PHONY: test e2e interop interop-full bench demo tools-present
+.PHONY: test e2e e2e-unprivileged interop interop-full bench demo tools-present
 
 test: unit e2e
 
@@ -12,6 +12,9 @@ tools-present:
 
 e2e: $(BUILD)/rankscope tools-present
 	$(PYTEST) tests/e2e
+
+e2e-unprivileged: $(BUILD)/rankscope tools-present
+	TEST_UNPRIVILEGED=1 $(PYTEST) tests/e2e
 
 interop: $(BUILD)/rankscope tools-present peers
 	$(PYTEST) tests/interop -m "not full"

@@ -3,10 +3,11 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import NOBODY, Lab, require_root
+from harness import NOBODY, UNPRIVILEGED, Lab, require_root
 
 
-def open_lab(user):
+def open_lab(unprivileged):
+    user = NOBODY if unprivileged and os.geteuid() == 0 else None
     # pytest's own tmp_path lies in a folder that only its owner can enter.
     with tempfile.TemporaryDirectory(prefix="rankscope-test-") as folder:
         made = Lab(Path(folder), user)
@@ -17,13 +18,13 @@ def open_lab(user):
 @pytest.fixture
 def lab():
     """A place to run rankscope as the current user."""
-    yield from open_lab(None)
+    yield from open_lab(UNPRIVILEGED)
 
 
 @pytest.fixture
 def user_lab():
     """A place to run rankscope and its targets with no privileges."""
-    yield from open_lab(NOBODY if os.geteuid() == 0 else None)
+    yield from open_lab(True)
 
 
 @pytest.fixture(params=["bpf", "proc"])

@@ -27,6 +27,9 @@ BINARY = Path(os.environ.get("TEST_BINARY", ROOT / "build" / "rankscope")).resol
 PYTHON = shutil.which("python3", path="/usr/bin:/usr/local/bin") or sys.executable
 TIMEOUT = 30.0
 NOBODY = 65534
+# Set by `make e2e-unprivileged`, in which root runs the tests but an ordinary user runs rankscope.
+UNPRIVILEGED = os.environ.get("TEST_UNPRIVILEGED") == "1"
+PRIVILEGED = os.geteuid() == 0 and not UNPRIVILEGED
 
 
 def require(condition: object, reason: str) -> None:
@@ -39,7 +42,9 @@ def require(condition: object, reason: str) -> None:
 
 
 def require_root(why: str = "the BPF sampler") -> None:
-    require(os.geteuid() == 0, f"needs root for {why}")
+    if UNPRIVILEGED:
+        pytest.skip(f"needs root for {why}")
+    require(PRIVILEGED, f"needs root for {why}")
 
 
 def peer(name: str, program: str = "python") -> str:
