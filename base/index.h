@@ -36,5 +36,5 @@ struct index_slot *index_next(const struct index *index, struct index_slot *slot
 
 /* Visits every entry. The body must not add or remove any. */
 #define INDEX_EACH(slot, index)                                                                    \
-    for (struct index_slot *slot = index_next(index, NULL); (slot);                                \
+    for (struct index_slot * (slot) = index_next(index, NULL); (slot);                             \
          (slot) = index_next(index, slot))

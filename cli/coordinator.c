@@ -1,43 +1,17 @@
-#include "actors/coordinator/coordinator.h"
-
 #include "base/log.h"
 #include "cli/commands.h"
-
-#include <signal.h>
-#include <sys/resource.h>
-
-/* Each agent takes a descriptor, and the usual soft limit is 1,024. */
-static void raise_file_limit(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
-        return;
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
-}
+#include "cli/daemon.h"
 
 int command_coordinator(const struct options *options)
 {
-    struct coordinator_config config = {
-        .data = options->data,
-        .listen.port = MESH_PORT,
-        .http.port = HTTP_PORT,
-        .http_any_port = !options->http,
-        .stall_after_ns = options->stall_after_ns,
-    };
+    struct coordinator_config config;
     struct error err;
-    if ((options->listen && address_parse(&config.listen, options->listen, MESH_PORT, &err) < 0) ||
-        (options->http && address_parse(&config.http, options->http, HTTP_PORT, &err) < 0)) {
+    if (daemon_configure_coordinator(&config, options, &err) < 0) {
         log_error(&err);
         return EXIT_USAGE;
     }
 
-    sigset_t endings;
-    sigemptyset(&endings);
-    sigaddset(&endings, SIGINT);
-    sigaddset(&endings, SIGTERM);
-    sigprocmask(SIG_BLOCK, &endings, NULL);
-    raise_file_limit();
+    daemon_prepare();
     struct coordinator *coordinator;
     if (key_load(&config.key, options->key, true, &err) < 0 ||
         coordinator_start(&config, &coordinator, &err) < 0) {
@@ -49,9 +23,7 @@ int command_coordinator(const struct options *options)
              address_format(&bound).text, options->data, options->key);
     log_line("HTTP API at %s", coordinator_http_link(coordinator));
 
-    int received;
-    sigwait(&endings, &received);
-    sigprocmask(SIG_UNBLOCK, &endings, NULL); /* A second signal ends it at once. */
+    daemon_await_stop();
     coordinator_stop(coordinator);
     return EXIT_OK;
 }

@@ -17,6 +17,8 @@
 #define HZ_MAX 10000
 #define FLAG_NAME_SIZE 64
 
+_Static_assert(HOST_NAME_SIZE >= JOB_NAME_MAX, "--host is checked as --job is");
+
 struct parser {
     struct options *options;
     char **next; /* The arguments that are left. */
@@ -72,9 +74,7 @@ static const char *store_value(struct parser *parser, const struct flag *flag, c
         return *text ? NULL : "a value that is not empty";
     case FLAG_NAME:
         *(const char **)field = text;
-        return *text && strlen(text) < MIN(JOB_NAME_MAX, HOST_NAME_SIZE)
-                   ? NULL
-                   : "a name of 1 to 127 bytes";
+        return *text && strlen(text) < JOB_NAME_MAX ? NULL : "a name of 1 to 127 bytes";
     case FLAG_CHOICE:
         *(const char **)field = text;
         return is_one_of(text, flag->value) && is_lower_case(text) ? NULL : flag->value;
