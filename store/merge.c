@@ -21,7 +21,8 @@ static void fail_no_ranks(struct merge *merge, const struct rankset *present)
     rankset_format(present, &known);
     struct error err;
     fail_because(&err, -ENOENT, "job %s has no data from the selected ranks", merge->profile->job);
-    error_advise(&err, "Choose among its ranks: %s.", buffer_text(&known));
+    error_advise(&err, "Its ranks are %s. Choose among them, for --ranks and --against alike.",
+                 buffer_text(&known));
     database_fail(merge->store, -ENOENT, &err);
     buffer_free(&known);
 }
@@ -112,7 +113,12 @@ static void add_windows(struct merge *merge, int64_t job)
     const struct selection *selection = &merge->request->selection;
     struct window_ids found = {0};
     struct window window = {0};
-    windows_find(merge->store, job, NULL, selection->since_ns, selection->until_ns, &found);
+    struct window_filter filter = {
+        .ranks = selection->ranks.ranges.count ? &selection->ranks : NULL,
+        .since_ns = selection->since_ns,
+        .until_ns = selection->until_ns,
+    };
+    windows_find(merge->store, job, &filter, &found);
     for (size_t i = 0; i < found.ids.count && may_go_on(merge); i++)
         if (window_load(merge->store, found.ids.items[i], &window))
             add_window(merge, &window);

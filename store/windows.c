@@ -1,6 +1,7 @@
 /* A blob is zstd around the msgpack record [losses, threads, samples]. */
 #include "store/windows.h"
 
+#include "base/hash.h"
 #include "wire/compress.h"
 #include "wire/pack.h"
 
@@ -144,16 +145,32 @@ void window_clear(struct window *window)
     *window = (struct window){0};
 }
 
-void windows_find(struct store *store, int64_t job, const char *host, uint64_t since_ns,
-                  uint64_t until_ns, struct window_ids *out)
+static void find_hosts(struct store *store, int64_t job, const struct rankset *ranks,
+                       struct index *hosts)
 {
-    sqlite3_stmt *rows = SELECT(store,
-                                "SELECT id FROM raw_windows WHERE job = ?1 AND end_ns >= ?2"
-                                "  AND start_ns <= ?3 AND (?4 IS NULL OR host = ?4)",
-                                INT(job), INT(MIN(since_ns, (uint64_t)INT64_MAX)),
-                                INT(until_ns - 1 < INT64_MAX ? until_ns : INT64_MAX), TEXT(host));
-    while (database_next(store, rows))
-        *ARRAY_PUSH(&out->ids) = column_int(rows, 0);
+    sqlite3_stmt *row =
+        SELECT(store, "SELECT rank, host FROM raw_processes WHERE job = ?", INT(job));
+    while (database_next(store, row))
+        if (rankset_has(ranks, column_int32(row, 0)))
+            index_set(hosts, hash_text(0, column_text(row, 1)), 1);
+}
+
+void windows_find(struct store *store, int64_t job, const struct window_filter *filter,
+                  struct window_ids *out)
+{
+    struct index hosts = {0};
+    if (filter->ranks)
+        find_hosts(store, job, filter->ranks, &hosts);
+    uint64_t latest_ns = INT64_MAX, until_ns = filter->until_ns ? filter->until_ns : latest_ns;
+    sqlite3_stmt *row = SELECT(store,
+                               "SELECT id, host FROM raw_windows WHERE job = ?1 AND end_ns >= ?2"
+                               "  AND start_ns <= ?3 AND (?4 IS NULL OR host = ?4) ORDER BY end_ns",
+                               INT(job), INT(MIN(filter->since_ns, latest_ns)),
+                               INT(MIN(until_ns, latest_ns)), TEXT(filter->host));
+    while (database_next(store, row))
+        if (!filter->ranks || index_get(&hosts, hash_text(0, column_text(row, 1))))
+            *ARRAY_PUSH(&out->ids) = column_int(row, 0);
+    index_free(&hosts);
 }
 
 /* Maps every process of the window to `job`, and tells whether `process_id` is among them. */
@@ -172,7 +189,8 @@ void windows_refile(struct store *store, uint64_t process_id, const char *host, 
 {
     struct window_ids found = {0};
     struct window window = {0};
-    windows_find(store, from_job, host, since_ns, 0, &found);
+    windows_find(store, from_job, &(struct window_filter){.host = host, .since_ns = since_ns},
+                 &found);
     for (size_t i = 0; i < found.ids.count; i++) {
         if (!window_load(store, found.ids.items[i], &window))
             break;

@@ -30,9 +30,16 @@ struct window_ids {
     ARRAY(int64_t) ids;
 };
 
-/* Appends the job's windows that overlap the time, on one host or with NULL on any. */
-void windows_find(struct store *store, int64_t job, const char *host, uint64_t since_ns,
-                  uint64_t until_ns, struct window_ids *out);
+/* Zeroed, it matches every window. */
+struct window_filter {
+    const char *host;
+    const struct rankset *ranks; /* Only the hosts that had one of these. */
+    uint64_t since_ns, until_ns;
+};
+
+/* Appends the job's windows that match, oldest first. */
+void windows_find(struct store *store, int64_t job, const struct window_filter *filter,
+                  struct window_ids *out);
 
 /* Moves a process's rows since `since_ns` from one job to another, or with 0 drops them. */
 void windows_refile(struct store *store, uint64_t process_id, const char *host, uint64_t since_ns,
