@@ -1,5 +1,7 @@
 #include "store/database.h"
 
+#include "store/unsigned.h"
+
 #include <errno.h>
 
 void database_fail(struct store *store, int rc, const struct error *err)
@@ -46,12 +48,18 @@ void database_fail_sqlite(struct store *store)
 
 static int bind(sqlite3_stmt *statement, int position, const struct parameter *value)
 {
+    char digits[UNSIGNED_TEXT_SIZE];
+    if (value->type == PARAMETER_UNSIGNED && value->integer < 0) {
+        unsigned_to_text((uint64_t)value->integer, digits);
+        return sqlite3_bind_text(statement, position, digits, -1, SQLITE_TRANSIENT);
+    }
     switch (value->type) {
-    case SQLITE_INTEGER:
+    case PARAMETER_INT:
+    case PARAMETER_UNSIGNED:
         return sqlite3_bind_int64(statement, position, value->integer);
-    case SQLITE_TEXT:
+    case PARAMETER_TEXT:
         return sqlite3_bind_text(statement, position, value->bytes, -1, SQLITE_TRANSIENT);
-    case SQLITE_BLOB:
+    case PARAMETER_BLOB:
         return sqlite3_bind_blob64(statement, position, value->bytes, value->size,
                                    SQLITE_TRANSIENT);
     default:

@@ -22,16 +22,24 @@ struct store {
 };
 
 struct parameter {
-    int type; /* SQLITE_INTEGER, SQLITE_TEXT or SQLITE_BLOB; 0 is NULL. */
+    enum {
+        PARAMETER_NULL,
+        PARAMETER_INT,
+        PARAMETER_UNSIGNED,
+        PARAMETER_TEXT,
+        PARAMETER_BLOB
+    } type;
     int64_t integer;
     const void *bytes;
     size_t size;
 };
 
-#define INT(value) ((struct parameter){.type = SQLITE_INTEGER, .integer = (int64_t)(value)})
-#define TEXT(text) ((struct parameter){.type = SQLITE_TEXT, .bytes = (text)})
+#define INT(value) ((struct parameter){.type = PARAMETER_INT, .integer = (int64_t)(value)})
+#define UNSIGNED(value)                                                                            \
+    ((struct parameter){.type = PARAMETER_UNSIGNED, .integer = (int64_t)(value)})
+#define TEXT(text) ((struct parameter){.type = PARAMETER_TEXT, .bytes = (text)})
 #define BLOB(data, length)                                                                         \
-    ((struct parameter){.type = SQLITE_BLOB, .bytes = (data), .size = (length)})
+    ((struct parameter){.type = PARAMETER_BLOB, .bytes = (data), .size = (length)})
 #define INT_IF(condition, value) ((condition) ? INT(value) : (struct parameter){0})
 
 /* Restarts the statement with these parameters. `sql` must be a literal: it is prepared once. */

@@ -47,6 +47,51 @@ static const char *const steps[] = {
     "  start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL, period_ns INTEGER NOT NULL,"
     "  data BLOB NOT NULL) STRICT;"
     "CREATE INDEX raw_windows_by_time ON raw_windows (job, end_ns);",
+
+    /* What users query. An ANY column holds an unsigned value, as store/unsigned.h describes. */
+    "CREATE TABLE dumps ("
+    "  dump_id TEXT PRIMARY KEY, job TEXT, attempt INTEGER, rank INTEGER, host TEXT, role TEXT,"
+    "  request_id TEXT) STRICT;"
+    "CREATE INDEX dumps_by_request ON dumps (request_id);"
+
+    "CREATE TABLE pyspy_dumps ("
+    "  dump_id TEXT PRIMARY KEY, timestamp_us INTEGER NOT NULL, pid INTEGER NOT NULL,"
+    "  binary TEXT NOT NULL, proc_ref TEXT NOT NULL) STRICT;"
+
+    "CREATE TABLE pyspy_stack_traces ("
+    "  dump_id TEXT NOT NULL, pid INTEGER NOT NULL, thread_id ANY NOT NULL, thread_name TEXT,"
+    "  os_thread_id ANY, active INTEGER NOT NULL, owns_gil INTEGER NOT NULL) STRICT;"
+    "CREATE INDEX pyspy_stack_traces_by_thread ON pyspy_stack_traces (dump_id, thread_id);"
+
+    "CREATE TABLE pyspy_frames ("
+    "  dump_id TEXT NOT NULL, thread_id ANY NOT NULL, frame_depth INTEGER NOT NULL,"
+    "  name TEXT NOT NULL, filename TEXT NOT NULL, module TEXT, short_filename TEXT,"
+    "  line INTEGER NOT NULL, is_entry INTEGER NOT NULL) STRICT;"
+    "CREATE INDEX pyspy_frames_by_depth ON pyspy_frames (dump_id, thread_id, frame_depth);"
+
+    "CREATE TABLE pyspy_local_variables ("
+    "  dump_id TEXT NOT NULL, thread_id ANY NOT NULL, frame_depth INTEGER NOT NULL,"
+    "  name TEXT NOT NULL, addr ANY NOT NULL, arg INTEGER NOT NULL, repr TEXT) STRICT;"
+    "CREATE INDEX pyspy_local_variables_by_frame"
+    "  ON pyspy_local_variables (dump_id, thread_id, frame_depth);"
+
+    "CREATE VIEW processes AS SELECT"
+    "  j.name AS job, attempt, rank, iif(role = 0, 'rank', 'worker') AS role, local_rank,"
+    "  world_size, host, pid, nullif(container, '') AS container, executable, start_ns, end_ns,"
+    "  iif(wait_status & 127, 128 + (wait_status & 127), wait_status >> 8 & 255) AS exit_status,"
+    "  nullif(wait_status & 127, 0) AS exit_signal, samples, lost_samples"
+    "  FROM raw_processes p JOIN raw_jobs j ON j.id = p.job;"
+
+    "CREATE VIEW ranks AS SELECT"
+    "  job, attempt, rank, local_rank, world_size, host, pid, container, executable, start_ns,"
+    "  end_ns, exit_status, exit_signal FROM processes WHERE role = 'rank';"
+
+    /* These views put the tables of store/scan.h where a user looks for tables. */
+    "CREATE VIEW samples AS SELECT * FROM scan_samples;"
+    "CREATE VIEW stack_frames AS SELECT * FROM scan_stack_frames;"
+    "CREATE VIEW unfolded_frames AS SELECT * FROM scan_unfolded_frames;"
+    "CREATE VIEW live_threads AS SELECT * FROM scan_live_threads;"
+    "CREATE VIEW live_frames AS SELECT * FROM scan_live_frames;",
 };
 
 static void migrate(struct store *store, int64_t version)

@@ -1,0 +1,139 @@
+#include "store/dumps.h"
+
+#include "base/clock.h"
+#include "metrics/dump_groups.h"
+#include "store/database.h"
+#include "wire/import_codec.h"
+
+#include <errno.h>
+
+static void add_header(struct store *store, const char *dump_id, int32_t pid, const char *binary,
+                       const char *proc_ref)
+{
+    if (EXECUTE(store, "SELECT 1 FROM pyspy_dumps WHERE dump_id = ?", TEXT(dump_id))) {
+        struct error err;
+        fail_because(&err, -EEXIST, "a dump with the id '%s' already exists", dump_id);
+        error_advise(&err, "Give another --dump-id, or none to get a new one.");
+        database_fail(store, -EEXIST, &err);
+    }
+    EXECUTE(store, "INSERT INTO pyspy_dumps VALUES (?, ?, ?, ?, ?)", TEXT(dump_id),
+            INT(clock_wall_ns() / MICROSECOND), INT(pid), TEXT(binary), TEXT(proc_ref));
+}
+
+/* Writes the thread's own row, and none of its frames. */
+static void add_thread(struct store *store, const char *dump_id,
+                       const struct imported_thread *thread)
+{
+    EXECUTE(store, "INSERT INTO pyspy_stack_traces VALUES (?, ?, ?, ?, ?, ?, ?)", TEXT(dump_id),
+            INT(thread->pid), UNSIGNED(thread->thread_id), TEXT(thread->name),
+            thread->has_os_thread_id ? UNSIGNED(thread->os_thread_id) : TEXT(NULL),
+            INT(thread->active), INT(thread->owns_gil));
+}
+
+static void add_frame(struct store *store, const char *dump_id, uint64_t thread_id, size_t depth,
+                      const struct imported_frame *frame)
+{
+    EXECUTE(store, "INSERT INTO pyspy_frames VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", TEXT(dump_id),
+            UNSIGNED(thread_id), INT(depth), TEXT(frame->name), TEXT(frame->filename),
+            TEXT(frame->module), TEXT(frame->short_filename), INT(frame->line),
+            INT(frame->is_entry));
+    for (size_t i = 0; i < frame->locals.count; i++) {
+        const struct dump_local *local = &frame->locals.items[i];
+        EXECUTE(store, "INSERT INTO pyspy_local_variables VALUES (?, ?, ?, ?, ?, ?, ?)",
+                TEXT(dump_id), UNSIGNED(thread_id), INT(depth),
+                TEXT(local->name ? local->name : ""), UNSIGNED(local->addr), INT(local->arg),
+                TEXT(local->repr));
+    }
+}
+
+static void add_live_thread(struct store *store, const char *dump_id, int32_t pid,
+                            const struct dump_thread *thread)
+{
+    add_thread(store, dump_id,
+               &(struct imported_thread){.pid = pid,
+                                         .thread_id = thread->thread_id,
+                                         .os_thread_id = thread->os_thread_id,
+                                         .has_os_thread_id = thread->os_thread_id,
+                                         .active = thread->active,
+                                         .owns_gil = thread->owns_gil,
+                                         .name = thread->name});
+    struct shown_stack shown = {0};
+    dump_thread_show(thread, false, &shown);
+    for (size_t depth = 0; depth < shown.frames.count; depth++) {
+        const struct dump_frame *entry = shown.frames.items[depth];
+        const struct frame *frame = entry->frame;
+        struct imported_frame borrowed = {
+            .name = (char *)frame->name,
+            .filename = (char *)frame->filename,
+            .module = (char *)(frame->kind == FRAME_NATIVE ? frame->filename : NULL),
+            .short_filename = (char *)(*frame->short_filename ? frame->short_filename : NULL),
+            .line = frame->line,
+            .is_entry = entry->is_entry,
+            .locals = {entry->locals.items, entry->locals.count, 0},
+        };
+        add_frame(store, dump_id, thread->thread_id, depth, &borrowed);
+    }
+    free(shown.frames.items);
+}
+
+static void add_live_dump(struct store *store, const char *request_id,
+                          const struct dump_entry *entry)
+{
+    const struct process *process = &entry->process->process;
+    sqlite3_stmt *row = SELECT(store,
+                               "SELECT name FROM raw_processes p JOIN raw_jobs j ON j.id = p.job"
+                               "  WHERE p.id IN (?, ?)",
+                               INT(process->id), INT(process->seat));
+    char *job = xstrdup(database_next(store, row) ? column_text(row, 0) : process->job);
+    bool in_job = process->rank >= 0;
+    char *proc_ref =
+        in_job ? xasprintf("%s/%d/%d", job, process->attempt, process->rank) : xstrdup("");
+    add_header(store, entry->dump_id, process->pid, process->executable, proc_ref);
+    EXECUTE(store, "INSERT INTO dumps VALUES (?, ?, ?, ?, ?, ?, ?)", TEXT(entry->dump_id),
+            TEXT(in_job ? job : NULL), INT_IF(in_job, process->attempt),
+            INT_IF(in_job, process->rank), TEXT(entry->host), TEXT(role_name(process->role)),
+            TEXT(request_id));
+    for (size_t i = 0; i < entry->process->threads.count; i++)
+        add_live_thread(store, entry->dump_id, process->pid, &entry->process->threads.items[i]);
+    free(job);
+    free(proc_ref);
+}
+
+int store_add_dumps(struct store *store, const char *request_id, const struct dump_entry *entries,
+                    size_t count, struct error *err)
+{
+    database_begin(store, STORE_WRITE);
+    for (size_t i = 0; i < count; i++)
+        if (!entries[i].process->error)
+            add_live_dump(store, request_id, &entries[i]);
+    return database_end(store, err);
+}
+
+static void add_imported_dump(struct store *store, const struct import *import,
+                              const struct imported_dump *dump)
+{
+    add_header(store, dump->dump_id, dump->pid, import->binary, import->proc_ref);
+    EXECUTE(store, "INSERT INTO dumps (dump_id) VALUES (?)", TEXT(dump->dump_id));
+    for (size_t i = 0; i < dump->threads.count; i++) {
+        const struct imported_thread *thread = &dump->threads.items[i];
+        add_thread(store, dump->dump_id, thread);
+        for (size_t depth = 0; depth < thread->frames.count; depth++)
+            add_frame(store, dump->dump_id, thread->thread_id, depth, &thread->frames.items[depth]);
+    }
+}
+
+int store_import(struct store *store, const void *request, size_t size, struct error *err)
+{
+    struct import import = {0};
+    int rc = import_decode(request, size, &import);
+    if (rc < 0) {
+        fail_because(err, rc, "the request to import is malformed");
+    } else {
+        database_begin(store, STORE_WRITE);
+        for (size_t i = 0; i < import.dumps.count; i++)
+            add_imported_dump(store, &import, &import.dumps.items[i]);
+        rc = database_end(store, err);
+    }
+    import_clear(&import);
+    return rc;
+}

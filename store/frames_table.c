@@ -1,0 +1,114 @@
+/* The tables `stack_frames` and `unfolded_frames`: the frames of each sampled stack. */
+#include "base/hash.h"
+#include "metrics/label.h"
+#include "metrics/plumbing.h"
+#include "store/scan.h"
+#include "store/stacks.h"
+
+#define STACKS_CACHED_MAX 250000
+
+enum {
+    STACK_ID,
+    FRAME_DEPTH,
+    KIND,
+    NAME,
+    FILENAME,
+    SHORT_FILENAME,
+    LINE,
+    BUILD_ID,
+    LABEL
+};
+
+struct frames_scan {
+    bool folded;
+    int64_t stack_id; /* The current stack, or just below the first. */
+    struct dictionary dictionary;
+    struct frame *frames[STACK_DEPTH_MAX];
+    size_t count, next_depth;
+    struct buffer label;
+};
+
+static void start_unfolded(struct scan *scan)
+{
+    struct frames_scan *state = scan->state;
+    state->stack_id = MAX(scan->bounds[STACK_ID].min, 1) - 1;
+    state->count = state->next_depth = 0;
+}
+
+static void start_folded(struct scan *scan)
+{
+    ((struct frames_scan *)scan->state)->folded = true;
+    start_unfolded(scan);
+}
+
+static bool load_next_stack(struct scan *scan)
+{
+    struct frames_scan *state = scan->state;
+    struct store *store = scan->query->store;
+    int64_t last = scan->bounds[STACK_ID].max;
+    if (state->stack_id >= last || query_must_stop(scan->query))
+        return false;
+    int64_t id = EXECUTE(store,
+                         "SELECT id FROM raw_stacks WHERE id > ? AND id <= ? AND sampled"
+                         "  ORDER BY id",
+                         INT(state->stack_id), INT(last));
+    if (!id)
+        return false;
+    if (state->dictionary.stacks.count > STACKS_CACHED_MAX)
+        dictionary_free(&state->dictionary);
+    if (!stacks_load(store, &state->dictionary, (uint64_t)id)) {
+        database_fail_damaged(store, "a sampled stack is missing or altered");
+        return false;
+    }
+    state->stack_id = id;
+    state->count = dictionary_expand(&state->dictionary, (uint64_t)id, state->frames);
+    if (state->folded)
+        state->count = plumbing_fold(state->frames, state->count);
+    state->next_depth = 0;
+    return true;
+}
+
+static bool next(struct scan *scan)
+{
+    struct frames_scan *state = scan->state;
+    while (state->next_depth >= state->count)
+        if (!load_next_stack(scan))
+            return false;
+    size_t depth = state->next_depth++;
+    const struct frame *frame = state->frames[state->count - 1 - depth];
+    buffer_truncate(&state->label, 0);
+    label_append(&state->label, frame);
+    scan->row_id = hash_pair((uint64_t)state->stack_id, depth);
+    struct cell *row = scan->row;
+    row[STACK_ID] = integer_cell(state->stack_id);
+    row[FRAME_DEPTH] = integer_cell((int64_t)depth);
+    row[KIND] = text_cell(frame_kind_name(frame->kind));
+    row[NAME] = text_cell(frame->name);
+    row[FILENAME] = text_cell(frame->filename);
+    row[SHORT_FILENAME] = optional_cell(frame->short_filename);
+    row[LINE] = integer_cell(frame->line);
+    row[BUILD_ID] = optional_cell(frame->build_id);
+    row[LABEL] = text_cell(state->label.data);
+    return true;
+}
+
+static void release(struct scan *scan)
+{
+    struct frames_scan *state = scan->state;
+    dictionary_free(&state->dictionary);
+    buffer_free(&state->label);
+}
+
+#define FRAMES_PROVIDER(table, start_pass)                                                         \
+    {                                                                                              \
+        .name = (table),                                                                           \
+        .columns = "stack_id INTEGER, frame_depth INTEGER, kind TEXT, name TEXT, filename TEXT,"   \
+                   "short_filename TEXT, line INTEGER, build_id TEXT, label TEXT",                 \
+        .number_hints = BIT(STACK_ID), .rank_column = -1, .cost = 1e8, .hinted_cost = 40,          \
+        .state_size = sizeof(struct frames_scan), .start = (start_pass), .next = next,             \
+        .release = release,                                                                        \
+    }
+
+const struct provider stack_frames_provider = FRAMES_PROVIDER("scan_stack_frames", start_folded);
+const struct provider unfolded_frames_provider =
+    FRAMES_PROVIDER("scan_unfolded_frames", start_unfolded);
