@@ -97,12 +97,23 @@ static int discovery_handle(void *state, struct message *message, struct error *
     return 0;
 }
 
+/* A last look, so that the last window knows who has exited. */
+static void discovery_stop(void *state)
+{
+    struct discovery *discovery = state;
+    if (!discovery->survey)
+        return;
+    survey_update(discovery->survey);
+    send_if_changed(discovery);
+}
+
 static const struct actor_ops discovery_ops = {
     .name = "discovery",
     .mailbox_bytes = 64 * KIB,
     .start = discovery_start,
     .handle = discovery_handle,
     .tick = discovery_tick,
+    .stop = discovery_stop,
 };
 
 struct discovery *discovery_new(const struct scope *scope, struct actor *sampler)

@@ -1,6 +1,6 @@
 /*
  * Finds ranks and sees them exit. It looks a few times a second and on AGENT_RESCAN, and sends the
- * sampler an AGENT_ROSTER whenever something changed.
+ * sampler an AGENT_ROSTER whenever something changed. It looks once more as it stops.
  */
 #pragma once
 
