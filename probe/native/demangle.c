@@ -3,9 +3,13 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-#include <libiberty/demangle.h>
 #include <setjmp.h>
 #include <string.h>
+
+/* The demangler needs nothing from libiberty.h, whose allocators clash with those of memory.h. */
+#define LIBIBERTY_H
+#include <libiberty/ansidecl.h>
+#include <libiberty/demangle.h>
 
 #define READABLE_LENGTH 120
 #define EXPANDED_MAX (256 * KIB) /* Back-references let a short symbol expand without bound. */
