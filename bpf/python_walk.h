@@ -7,8 +7,7 @@
 #include "bpf/shared.h"
 
 #define WALK_INLINE static inline __attribute__((always_inline))
-#define WALK_OBJECT_MAX 255 /* Bytes read of one object. A mask too, which the verifier needs. */
-#define WALK_OWNED_BY_C 3   /* From this owner up, a frame is a shim. */
+#define WALK_OWNED_BY_C 3 /* From this owner up, a frame is a shim. */
 
 struct walk {
     struct python_stack_layout layout;

@@ -269,6 +269,7 @@ int sample(void *context)
     thread->kernel_depth = bpf_get_stack(context, head->at.kernel, sizeof(head->at.kernel), 0) >> 3;
     walk_python(s, watch, thread);
     head->type = RECORD_SAMPLE;
+    head->taken_ns = bpf_ktime_get_ns();
     head->stack_size = thread->stack_start ? stack_size_in_use(thread) : 0;
     head->python_depth = s->depth;
     head->python_outcome = s->outcome;

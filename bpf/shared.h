@@ -10,6 +10,8 @@
 #define PYTHON_FRAMES_MAX 1280
 #define PYTHON_THREADS_MAX 4096 /* Searched for the one that was interrupted. */
 #define RED_ZONE 128            /* Below the stack pointer, and still in use. */
+#define WALK_OBJECT_MAX                                                                            \
+    255 /* Bytes read of a frame or code object. A mask too, for the verifier. */
 
 /* In DWARF's order for x86-64. */
 enum cpu_register {
@@ -111,6 +113,7 @@ struct sample_record {
     __u32 type, stack_size;
     __u32 python_depth, python_outcome;
     __u64 python_cframe;
+    __u64 taken_ns; /* On the monotonic clock. */
     struct thread_record at;
 };
 

@@ -3,24 +3,12 @@
 
 #include "actors/agent/messages.h"
 #include "base/error.h"
-#include "metrics/dump.h"
+#include "probe/sampler.h"
 
 #include <stdbool.h>
 #include <stdint.h>
 
-enum sampler_choice {
-    SAMPLER_AUTO,
-    SAMPLER_BPF,
-    SAMPLER_PROC,
-};
-
-struct sampler_config {
-    enum sampler_choice choice;
-    uint32_t hz;
-    bool forbid_locals;
-};
-
-struct discovery_config;
+struct scope;
 struct uplink_config;
 struct agent;
 
@@ -29,8 +17,7 @@ int agent_check_sampler(enum sampler_choice choice, struct error *err);
 
 /* On return, the processes in scope are being sampled. The configurations must outlive it. */
 int agent_start(struct agent **agent, const struct sampler_config *sampler,
-                const struct discovery_config *discovery, const struct uplink_config *uplink,
-                struct error *err);
+                const struct scope *scope, const struct uplink_config *uplink, struct error *err);
 
 /*
  * Seals the last window, sends what it can within the timeout, logs what is left and frees the

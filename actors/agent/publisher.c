@@ -1,0 +1,141 @@
+#include "actors/agent/publisher.h"
+
+#include "actors/agent/messages.h"
+#include "base/clock.h"
+#include "base/index.h"
+#include "probe/procfs.h"
+
+#include <string.h>
+
+/* CPU time comes in hundredths of a second, so a shorter span says little. */
+#define CPU_SPAN_MIN_NS (500 * MILLISECOND)
+
+struct cpu_reading {
+    uint64_t at_ns, ticks;
+    double percent;
+};
+
+struct publisher {
+    struct actor *self, *uplink;
+    struct census *census;
+    struct index readings; /* By process id. */
+};
+
+void census_free(void *payload)
+{
+    struct census *census = payload;
+    if (census)
+        free(census->entries.items);
+    free(census);
+}
+
+static struct cpu_reading *read_cpu(const struct cpu_reading *last, const struct proc_stat *stat)
+{
+    struct cpu_reading now = {clock_read_ns(CLOCK_BOOTTIME), stat->cpu_ticks, 0};
+    struct cpu_reading birth = {stat->start_ticks * PROC_TICK_NS, 0, 0};
+    const struct cpu_reading *since = last ? last : &birth;
+    uint64_t span_ns = now.at_ns - since->at_ns;
+    if (last && span_ns < CPU_SPAN_MIN_NS)
+        now = *last;
+    else
+        now.percent = 100.0 * (double)((now.ticks - since->ticks) * PROC_TICK_NS) /
+                      (double)MAX(span_ns, PROC_TICK_NS);
+    return xmemdup(&now, sizeof(now));
+}
+
+static void add_process(struct publisher *publisher, const struct census_entry *entry,
+                        struct rank_pulse *rank, struct index *readings)
+{
+    rank->samples += entry->samples;
+    rank->lost_samples += entry->lost_samples;
+    if (*entry->notice && (entry->is_rank || !*rank->notice))
+        memcpy(rank->notice, entry->notice, sizeof(rank->notice));
+    struct proc_stat stat;
+    if (procfs_stat(entry->pid, 0, &stat) < 0)
+        return;
+    struct cpu_reading *reading = read_cpu(index_find(&publisher->readings, entry->id), &stat);
+    index_put(readings, entry->id, reading);
+    rank->cpu_percent += reading->percent;
+    rank->rss_bytes += stat.rss_bytes;
+    if (!entry->is_rank)
+        return;
+    if (stat.state == 'Z' && procfs_is_alive(&stat))
+        procfs_stat(entry->pid, procfs_living_thread(entry->pid), &stat);
+    rank->os_state = stat.state;
+}
+
+static void destroy_pulse(void *pulse)
+{
+    pulse_free(pulse);
+}
+
+static int tick(void *state, struct error *err)
+{
+    (void)err;
+    struct publisher *publisher = state;
+    const struct census *census = publisher->census;
+    struct pulse *pulse = xmemdup(&census->pulse, sizeof(*pulse));
+    struct index positions = {0}, readings = {0};
+    for (size_t i = 0; i < census->entries.count; i++) {
+        const struct census_entry *entry = &census->entries.items[i];
+        if (entry->is_rank) {
+            *ARRAY_PUSH(&pulse->ranks) =
+                (struct rank_pulse){.process_id = entry->id, .os_state = 'X'};
+            index_set(&positions, entry->seat, pulse->ranks.count);
+        }
+    }
+    for (size_t i = 0; i < census->entries.count; i++) {
+        const struct census_entry *entry = &census->entries.items[i];
+        uint64_t position = index_get(&positions, entry->seat);
+        if (position)
+            add_process(publisher, entry, &pulse->ranks.items[position - 1], &readings);
+    }
+    index_free(&positions);
+    index_free_with_values(&publisher->readings);
+    publisher->readings = readings;
+
+    actor_post(publisher->uplink, (struct message){
+                                      .type = AGENT_PULSE,
+                                      .payload = pulse,
+                                      .destroy = destroy_pulse,
+                                      .bytes = pulse->ranks.count * sizeof(struct rank_pulse),
+                                      .replaces = true,
+                                  });
+    /* The next census comes first, unless the sampler is stuck. */
+    actor_tick_in(publisher->self, 3 * SECOND / 2);
+    return 0;
+}
+
+static int handle(void *state, struct message *message, struct error *err)
+{
+    struct publisher *publisher = state;
+    census_free(publisher->census);
+    publisher->census = message->payload;
+    message->payload = NULL;
+    return tick(state, err);
+}
+
+struct publisher *publisher_new(struct actor *uplink)
+{
+    static const struct actor_ops ops = {
+        .name = "publisher", .mailbox_bytes = 16 * MIB, .handle = handle, .tick = tick};
+    struct publisher *publisher = NEW(struct publisher);
+    publisher->uplink = uplink;
+    publisher->self = actor_new(&ops, publisher);
+    return publisher;
+}
+
+struct actor *publisher_actor(struct publisher *publisher)
+{
+    return publisher->self;
+}
+
+void publisher_free(struct publisher *publisher)
+{
+    if (!publisher)
+        return;
+    actor_free(publisher->self);
+    census_free(publisher->census);
+    index_free_with_values(&publisher->readings);
+    free(publisher);
+}

@@ -1,0 +1,29 @@
+/* Sends a pulse each second: the sampler's latest census, with each rank's counters from /proc. */
+#pragma once
+
+#include "mesh/actor.h"
+#include "metrics/process.h"
+#include "metrics/pulse.h"
+
+struct census_entry {
+    uint64_t id, seat;
+    int32_t pid;
+    bool is_rank; /* Or else a worker. */
+    uint64_t samples, lost_samples;
+    char notice[sizeof(((struct rank_pulse *)0)->notice)];
+};
+
+struct census {
+    struct pulse pulse; /* With no ranks. */
+    ARRAY(struct census_entry) entries;
+};
+
+void census_free(void *census);
+
+struct publisher;
+
+struct publisher *publisher_new(struct actor *uplink);
+struct actor *publisher_actor(struct publisher *publisher);
+
+/* Stops and frees the actor too. Accepts NULL. */
+void publisher_free(struct publisher *publisher);

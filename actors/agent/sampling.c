@@ -1,0 +1,216 @@
+#include "actors/agent/sampling.h"
+
+#include "actors/agent/messages.h"
+#include "actors/agent/publisher.h"
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "probe/watchlist.h"
+
+/* Windows are short for a while after ranks change, so that a new job shows up at once. */
+#define WINDOW_NS (5 * SECOND)
+#define EARLY_WINDOW_NS SECOND
+#define EARLY_NS (15 * SECOND)
+#define SETTLE_NS (50 * MILLISECOND) /* Ranks start together, and one batch should tell of all. */
+#define PROBLEMS_LOGGED_MAX 32
+
+struct sampling {
+    struct actor *self, *discovery, *publisher, *uplink;
+    struct sampler *sampler;
+    uint32_t hz;
+    uv_poll_t wake;
+    bool polling;
+    uv_sem_t watching;
+    bool has_roster;
+    uint64_t seal_due_ns, census_due_ns, early_until_ns;
+    struct index logged;
+};
+
+static void destroy_batch(void *batch)
+{
+    batch_free(batch);
+}
+
+static void destroy_dump(void *dump)
+{
+    dump_free(dump);
+}
+
+static void seal(struct sampling *sampling, uint64_t now_ns)
+{
+    sampling->seal_due_ns =
+        now_ns + (now_ns < sampling->early_until_ns ? EARLY_WINDOW_NS : WINDOW_NS);
+    struct batch *batch = sampler_seal(sampling->sampler);
+    if (!batch)
+        return;
+    size_t bytes = batch->samples.count * sizeof(struct sample) +
+                   batch->dictionary.stacks.count * sizeof(struct stack);
+    struct message message = {
+        .type = AGENT_BATCH, .payload = batch, .destroy = destroy_batch, .bytes = bytes};
+    actor_post(sampling->uplink, message);
+}
+
+static void log_once(struct sampling *sampling, const struct error *problem)
+{
+    uint64_t key = hash_text(0, problem->message);
+    if (sampling->logged.count < PROBLEMS_LOGGED_MAX && !index_get(&sampling->logged, key)) {
+        index_set(&sampling->logged, key, 1);
+        log_error(problem);
+    }
+}
+
+static void send_census(struct sampling *sampling, uint64_t now_ns)
+{
+    sampling->census_due_ns = now_ns + SECOND;
+    struct census *census = NEW(struct census);
+    TEXT_COPY(census->pulse.sampler, sampler_name(sampling->sampler));
+    TEXT_COPY(census->pulse.features, sampler_features(sampling->sampler));
+    census->pulse.hz = sampling->hz;
+    census->pulse.dropped_messages = actor_dropped(sampling->self) +
+                                     actor_dropped(sampling->uplink) +
+                                     actor_dropped(sampling->publisher);
+    INDEX_EACH (slot, &sampler_watchlist(sampling->sampler)->living) {
+        const struct watched *watched = slot->pointer;
+        const struct process *process = &watched->process;
+        if (!role_is_sampled(process->role))
+            continue;
+        struct census_entry *entry = ARRAY_PUSH(&census->entries);
+        *entry = (struct census_entry){
+            .id = process->id,
+            .seat = process->seat,
+            .pid = process->pid,
+            .is_rank = process->role == ROLE_RANK,
+            .samples = watched->samples + watched->departed_samples,
+            .lost_samples = watched->lost + watched->departed_lost,
+        };
+        TEXT_COPY(entry->notice, watched->target->problem.message);
+        if (*entry->notice)
+            log_once(sampling, &watched->target->problem);
+    }
+    actor_post(sampling->publisher,
+               (struct message){
+                   .type = AGENT_CENSUS,
+                   .payload = census,
+                   .destroy = census_free,
+                   .bytes = census->entries.count * sizeof(struct census_entry),
+                   .replaces = true,
+               });
+}
+
+static int tick(void *state, struct error *err)
+{
+    (void)err;
+    struct sampling *sampling = state;
+    uint64_t delay_ns = sampler_poll(sampling->sampler), now_ns = clock_monotonic_ns();
+    struct watchlist *list = sampler_watchlist(sampling->sampler);
+    if (list->tree_changed)
+        actor_send(sampling->discovery, (struct message){.type = AGENT_RESCAN, .replaces = true});
+    if (list->ranks_changed) {
+        sampling->seal_due_ns = MIN(sampling->seal_due_ns, now_ns + SETTLE_NS);
+        sampling->census_due_ns = MIN(sampling->census_due_ns, sampling->seal_due_ns);
+        sampling->early_until_ns = now_ns + EARLY_NS;
+    }
+    list->tree_changed = list->ranks_changed = false;
+    if (now_ns >= sampling->census_due_ns)
+        send_census(sampling, now_ns);
+    if (now_ns >= sampling->seal_due_ns || sampler_is_full(sampling->sampler))
+        seal(sampling, now_ns);
+    uint64_t due_ns = MIN(sampling->seal_due_ns, sampling->census_due_ns);
+    actor_tick_in(sampling->self, MIN(delay_ns, due_ns - now_ns));
+    return 0;
+}
+
+static int handle(void *state, struct message *message, struct error *err)
+{
+    struct sampling *sampling = state;
+    if (message->type == AGENT_ROSTER) {
+        const struct roster *roster = message->payload;
+        sampler_watch(sampling->sampler, roster->processes.items, roster->processes.count);
+        if (!sampling->has_roster)
+            uv_sem_post(&sampling->watching);
+        sampling->has_roster = true;
+    } else if (message->type == AGENT_DUMP_REQUEST) {
+        struct dump *dump = sampler_dump(sampling->sampler, message->payload);
+        actor_post(sampling->uplink, (struct message){
+                                         .type = AGENT_DUMP_REPLY,
+                                         .tag = message->tag,
+                                         .payload = dump,
+                                         .destroy = destroy_dump,
+                                         .bytes = dump->processes.count * 16 * KIB,
+                                     });
+    }
+    return tick(state, err);
+}
+
+static void on_wake(uv_poll_t *handle, int status, int events)
+{
+    (void)status;
+    (void)events;
+    actor_tick_in(CONTAINER_OF(handle, struct sampling, wake)->self, 0);
+}
+
+static int start(void *state, struct actor *self, struct error *err)
+{
+    struct sampling *sampling = state;
+    int fd = sampler_wake_fd(sampling->sampler);
+    if (fd < 0)
+        return 0;
+    int rc = uv_poll_init(actor_loop(self), &sampling->wake, fd);
+    sampling->polling = rc == 0;
+    if (rc == 0)
+        rc = uv_poll_start(&sampling->wake, UV_READABLE, on_wake);
+    return rc < 0 ? fail(err, rc, "cannot poll the BPF ring buffer") : 0;
+}
+
+static void stop(void *state)
+{
+    struct sampling *sampling = state;
+    if (sampling->polling)
+        uv_close((uv_handle_t *)&sampling->wake, NULL);
+    uint64_t now_ns = clock_monotonic_ns();
+    seal(sampling, now_ns);
+    send_census(sampling, now_ns);
+}
+
+int sampling_new(struct sampling **out, const struct sampler_config *config, struct error *err)
+{
+    static const struct actor_ops ops = {"sampler", 32 * MIB, start, handle, tick, stop};
+    struct sampler *sampler;
+    int rc = sampler_open(&sampler, config, err);
+    if (rc < 0)
+        return rc;
+    struct sampling *sampling = *out = NEW(struct sampling);
+    sampling->sampler = sampler;
+    sampling->hz = config->hz;
+    sampling->self = actor_new(&ops, sampling);
+    uv_sem_init(&sampling->watching, 0);
+    return 0;
+}
+
+struct actor *sampling_actor(struct sampling *sampling)
+{
+    return sampling->self;
+}
+
+int sampling_start(struct sampling *sampling, struct actor *discovery, struct actor *publisher,
+                   struct actor *uplink, struct error *err)
+{
+    sampling->discovery = discovery;
+    sampling->publisher = publisher;
+    sampling->uplink = uplink;
+    int rc = actor_start(sampling->self, err);
+    if (rc == 0)
+        uv_sem_wait(&sampling->watching);
+    return rc;
+}
+
+void sampling_free(struct sampling *sampling)
+{
+    if (!sampling)
+        return;
+    actor_free(sampling->self);
+    sampler_close(sampling->sampler);
+    uv_sem_destroy(&sampling->watching);
+    index_free(&sampling->logged);
+    free(sampling);
+}

@@ -1,0 +1,21 @@
+/*
+ * The sampler as an actor. It takes AGENT_ROSTER and AGENT_DUMP_REQUEST, and sends batches, dumps
+ * and the census. Dumps are answered here, where the symbols are already indexed.
+ */
+#pragma once
+
+#include "mesh/actor.h"
+#include "probe/sampler.h"
+
+struct sampling;
+
+int sampling_new(struct sampling **sampling, const struct sampler_config *config,
+                 struct error *err);
+struct actor *sampling_actor(struct sampling *sampling);
+
+/* Discovery must have started: on return, the processes of its first roster are being sampled. */
+int sampling_start(struct sampling *sampling, struct actor *discovery, struct actor *publisher,
+                   struct actor *uplink, struct error *err);
+
+/* Stopping the actor seals the last window. Accepts NULL. */
+void sampling_free(struct sampling *sampling);

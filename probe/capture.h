@@ -1,0 +1,26 @@
+/* One thread at one instant, as raw addresses and bytes. Every source of samples fills this. */
+#pragma once
+
+#include "probe/native/cfi.h"
+
+#include <sys/types.h>
+
+struct capture {
+    struct registers registers; /* With none known, there is no native stack. */
+    struct stack_copy stack;
+    uint64_t code_pages; /* Changes with the process's mapped code; 0 if unknown. */
+    bool exiting;        /* It has given up its memory, and only the kernel runs. */
+
+    const struct python_frame *python; /* Innermost first. */
+    size_t python_depth;
+    enum python_outcome python_outcome;
+    uint64_t python_cframe;
+
+    const __u64 *kernel; /* Innermost first. */
+    size_t kernel_depth;
+    const char *kernel_names; /* Or else their names, a line each. May be NULL. */
+};
+
+/* The capture points into the record. */
+struct capture capture_of_thread(const struct thread_record *record);
+struct capture capture_of_sample(const struct sample_record *record);

@@ -1,0 +1,42 @@
+/* Python's threads and their frames, read from the agent. Every call may block. */
+#pragma once
+
+#include "base/index.h"
+#include "probe/python/objects.h"
+
+struct python_thread {
+    uint64_t state; /* Its PyThreadState. */
+    uint64_t ident; /* pthread_self() */
+    uint64_t interp;
+};
+
+struct python_threads {
+    ARRAY(struct python_thread) threads; /* The newest interpreter's first. */
+};
+
+struct python_stack {
+    ARRAY(struct python_frame) frames; /* Innermost first. */
+    uint64_t cframe;
+    enum python_outcome outcome;
+};
+
+/* Replaces the list. Returns 0, or -errno if the process cannot be read. */
+int python_threads_read(pid_t pid, const struct interpreter *interpreter,
+                        struct python_threads *out);
+
+/* Whether a thread state still belongs to this thread. */
+bool python_thread_is(pid_t pid, const struct interpreter *interpreter, uint64_t state,
+                      uint64_t ident);
+
+/* The stack of a thread that the caller knows to be standing still. */
+void python_stack_read(pid_t pid, const struct interpreter *interpreter, uint64_t state,
+                       struct python_stack *out);
+
+/*
+ * The stack of a running thread, which is read until it proves consistent, or else is torn.
+ * `seen` is the caller's to keep and free: it remembers which code addresses get reused.
+ */
+void python_stack_read_running(pid_t pid, const struct interpreter *interpreter, uint64_t state,
+                               struct index *seen, struct python_stack *out);
+
+uint32_t python_fingerprint(pid_t pid, const struct interpreter *interpreter, uint64_t code);

@@ -1,0 +1,38 @@
+/* Finds the CPython in a process, and how its structures are laid out. It may block. */
+#pragma once
+
+#include "bpf/shared.h"
+#include "probe/maps.h"
+
+#define PYTHON_STATED_MAX 24
+
+/* Byte offsets, as in struct python_stack_layout. tools/python_layouts.py says what each is. */
+struct python_layout {
+    struct python_stack_layout stack;
+    bool free_threaded;
+    uint32_t gil, gil_holder, gil_locked, interp_modules, thread_native_id;
+    uint32_t frame_running, frame_function, frame_top;
+    uint32_t code_arguments, code_variables, code_kinds, code_cell_arguments;
+    uint32_t object_type, object_size;
+    uint32_t type_name, type_flags, type_base, type_members, type_basic_size, type_dict_offset,
+        type_keys;
+    uint32_t string_state, string_compact, bytes_data, tuple_items, list_items, set_mask, set_table;
+    uint32_t dict_keys, dict_values, keys_index_bytes, keys_kind, keys_count, keys_indices,
+        values_items;
+    struct {
+        uint16_t field, place; /* In this structure, and in _Py_DebugOffsets. */
+    } stated[PYTHON_STATED_MAX];
+};
+
+struct interpreter {
+    uint64_t runtime; /* The address of _PyRuntime, or 0 if there is no usable interpreter. */
+    uint64_t inode;   /* Of the file that holds its code. */
+    struct python_layout layout;
+};
+
+/* Changes whenever another search could give another answer. */
+uint64_t interpreter_candidates(const struct maps *maps);
+
+/* Returns 0, -ENOENT if the process runs no Python, or -ENOTSUP for an unknown version. */
+int interpreter_find(pid_t pid, const struct maps *maps, struct interpreter *interpreter,
+                     struct error *err);

@@ -1,0 +1,355 @@
+#include "probe/sampler.h"
+
+#include "metrics/window.h"
+#include "probe/assembler.h"
+#include "probe/dumper.h"
+#include "probe/pace.h"
+#include "probe/watchlist.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define DRAIN_INTERVAL_NS (100 * MILLISECOND)
+
+/* Scans take one part in this many of a CPU. */
+#define SHARE_BPF 400
+#define SHARE_PROC 25
+/* A short run needs more scans for the same precision, and an idle job leaves CPU for them. */
+#define SHARE_BPF_EARLY 80
+#define EARLY_NS (30 * SECOND)
+
+struct sampler {
+    struct sampler_config config;
+    uint64_t period_ns;
+    char features[128];
+    struct watchlist list;
+    struct assembler *assembler;
+    struct frame *runnable;
+    struct window window;
+    uint64_t window_start_ns; /* On the wall clock. */
+    uint64_t now_ns;          /* When the captures in hand had all been taken. */
+    struct pace pace;
+    uint64_t scan_due_ns, scanned_ns, early_until_ns;
+    uint64_t cpu_ns;       /* Sampled since the last scan. */
+    double busy;           /* CPUs that the job has lately used. */
+    struct dumper *dumper; /* While a dump waits for samples. */
+};
+
+/* Returns 0, and counts the loss, if the capture is of no use. */
+static uint64_t add_stack(struct sampler *sampler, struct watched *watched,
+                          const struct capture *capture, uint64_t count)
+{
+    struct assembly *assembly =
+        assembler_run(sampler->assembler, watched->target, capture, sampler->now_ns);
+    watchlist_sync(&sampler->list, watched);
+    int failure = watched->target->failure;
+    if (!assembly || failure == -EPERM || failure == -EACCES) {
+        watched->lost += count;
+        return 0;
+    }
+    for (size_t low = 0, high = assembly->depth - 1; low < high; low++, high--) {
+        struct frame *frame = assembly->frames[low];
+        assembly->frames[low] = assembly->frames[high];
+        assembly->frames[high] = frame;
+    }
+    return dictionary_add(&sampler->window.batch.dictionary, assembly->frames, assembly->depth);
+}
+
+static void add_sample(struct sampler *sampler, struct watched *watched,
+                       const struct thread_state *thread, struct sample sample)
+{
+    char name[sizeof(thread->name) + 1] = "";
+    memcpy(name, thread->name, sizeof(thread->name));
+    window_add(&sampler->window, watched->process.id, (int32_t)thread->tid, name, sample);
+    watched->unreported = true;
+}
+
+static struct scanner *scanner_of(struct sampler *sampler, struct watched *watched)
+{
+    if (!watched->scanner)
+        watched->scanner = scanner_new(sampler->list.loader, watched->process.pid);
+    return watched->scanner;
+}
+
+/*
+ * The kernel counts a thread's wait for a CPU exactly, and it is charged to where the thread runs.
+ * A scan could not measure it: the scan itself takes a CPU from the thread that it looks at.
+ */
+static void add_running(struct sampler *sampler, struct watched *watched,
+                        const struct thread_state *thread, const struct capture *capture,
+                        uint64_t count)
+{
+    uint64_t stack = add_stack(sampler, watched, capture, count), ns = count * sampler->period_ns;
+    if (!stack)
+        return;
+    add_sample(sampler, watched, thread, (struct sample){0, ORIGIN_CPU, stack, count, ns});
+    watched->samples += count;
+    sampler->cpu_ns += ns;
+
+    struct scanned_thread *known = scanner_thread(scanner_of(sampler, watched), (pid_t)thread->tid);
+    if (known->counting_delay && thread->run_delay_ns > known->counted_delay_ns) {
+        ns = thread->run_delay_ns - known->counted_delay_ns;
+        if (ns < sampler->period_ns)
+            return;
+        stack = dictionary_extend(&sampler->window.batch.dictionary, stack, sampler->runnable);
+        add_sample(sampler, watched, thread, (struct sample){0, ORIGIN_OFF_CPU, stack, 1, ns});
+    }
+    known->counting_delay = true;
+    known->counted_delay_ns = thread->run_delay_ns;
+}
+
+static void on_sample(void *context, const struct sample_record *record)
+{
+    struct sampler *sampler = context;
+    const struct thread_state *thread = &record->at.thread;
+    struct watched *watched = watchlist_find(&sampler->list, (pid_t)thread->pid);
+    if (!watched) {
+        /* The record of its fork was lost. Discovery will bring it back. */
+        loader_unwatch(sampler->list.loader, (pid_t)thread->pid);
+        return;
+    }
+    struct capture capture = capture_of_sample(record);
+    sampler->now_ns = record->taken_ns;
+    if (sampler->dumper)
+        dumper_offer(sampler->dumper, thread, &capture, record->taken_ns);
+    add_running(sampler, watched, thread, &capture, 1);
+}
+
+static void on_lifecycle(void *context, const struct lifecycle_record *record)
+{
+    watchlist_follow(&((struct sampler *)context)->list, record);
+}
+
+static void drain(struct sampler *sampler)
+{
+    if (sampler->list.loader)
+        loader_drain(sampler->list.loader);
+}
+
+static void add_scanned(struct sampler *sampler, struct watched *watched,
+                        struct scanned_thread *thread, uint64_t elapsed_ns)
+{
+    const struct thread_state *state = &thread->view.record.thread;
+    if (thread->result == SCAN_RUNNING) {
+        uint64_t count = (thread->view.cpu_ns - thread->counted_cpu_ns) / sampler->period_ns;
+        thread->counted_cpu_ns += count * sampler->period_ns;
+        add_running(sampler, watched, state, &thread->capture, count);
+        return;
+    }
+    if (thread->result == SCAN_STILL)
+        thread->stack_id = add_stack(sampler, watched, &thread->capture, 1);
+    watched->lost += thread->result == SCAN_LOST;
+    if (thread->stack_id && (thread->result == SCAN_STILL || thread->result == SCAN_UNCHANGED))
+        add_sample(sampler, watched, state,
+                   (struct sample){0, ORIGIN_OFF_CPU, thread->stack_id, 1, elapsed_ns});
+}
+
+static void take_scan(struct sampler *sampler, struct watched *watched, struct scanner *scanner,
+                      uint64_t started_ns)
+{
+    uint64_t elapsed_ns = started_ns - watched->scanned_ns;
+    watched->scanned_ns = started_ns;
+    watched->scanner = scanner;
+    struct target *target = watched->target;
+    if (!scanner) {
+        watched->lost += MAX(watched->thread_count, 1);
+        target->failure = remote_explain(&target->problem, -ETIMEDOUT, target->pid);
+        return;
+    }
+    if (target->failure == -ETIMEDOUT)
+        target_refresh(target);
+    target->reader = scanner->reader;
+    watched->thread_count = scanner->threads.count;
+    uint64_t runtime = target->interpreter.runtime;
+    INDEX_EACH (slot, &scanner->threads)
+        add_scanned(sampler, watched, slot->pointer, elapsed_ns);
+    scanner_release_captures(scanner);
+    /* These stacks were read before their Python was found. */
+    if (runtime != target->interpreter.runtime)
+        INDEX_EACH (slot, &scanner->threads)
+            ((struct scanned_thread *)slot->pointer)->stack_id = 0;
+}
+
+static void scan(struct sampler *sampler)
+{
+    uint64_t started_ns = clock_monotonic_ns();
+    size_t count = 0, room = sampler->list.living.count;
+    struct watched **processes = xcalloc(room, sizeof(struct watched *));
+    struct guard_job **jobs = xcalloc(room, sizeof(struct guard_job *));
+    INDEX_EACH (slot, &sampler->list.living) {
+        struct watched *watched = slot->pointer;
+        if (!role_is_sampled(watched->process.role))
+            continue;
+        struct scanner *scanner = scanner_of(sampler, watched);
+        scanner->mode = sampler->list.loader ? SCAN_SLEEPERS : SCAN_PROFILE;
+        scanner->period_ns = sampler->period_ns;
+        scanner->reader = watched->target->reader;
+        scanner->interpreter = watched->target->interpreter;
+        processes[count] = watched;
+        jobs[count++] = &scanner->job;
+    }
+    if (count)
+        guard_run_all(sampler->list.guard, jobs, count);
+    sampler->now_ns = clock_monotonic_ns();
+    for (size_t i = 0; i < count; i++)
+        take_scan(sampler, processes[i], (struct scanner *)jobs[i], started_ns);
+    free(processes);
+    free(jobs);
+}
+
+static void scan_and_pace(struct sampler *sampler, uint64_t now_ns)
+{
+    uint64_t cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
+    scan(sampler);
+    uint64_t cost_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_ns;
+
+    double elapsed = (double)(now_ns - sampler->scanned_ns);
+    sampler->busy = (sampler->busy * SECOND + (double)sampler->cpu_ns) / (SECOND + elapsed);
+    sampler->cpu_ns = 0;
+    sampler->scanned_ns = now_ns;
+    bool early = now_ns < sampler->early_until_ns && sampler->busy < 1;
+    uint64_t share = !sampler->list.loader ? SHARE_PROC : early ? SHARE_BPF_EARLY : SHARE_BPF;
+    sampler->scan_due_ns = now_ns + pace_next(&sampler->pace, cost_ns, share, sampler->period_ns);
+}
+
+uint64_t sampler_poll(struct sampler *sampler)
+{
+    drain(sampler);
+    uint64_t now_ns = clock_monotonic_ns();
+    if (!sampler->list.living.count)
+        return SECOND;
+    if (now_ns + MILLISECOND >= sampler->scan_due_ns)
+        scan_and_pace(sampler, now_ns);
+    now_ns = clock_monotonic_ns();
+    return MIN(sampler->scan_due_ns - MIN(sampler->scan_due_ns, now_ns), DRAIN_INTERVAL_NS);
+}
+
+void sampler_watch(struct sampler *sampler, const struct process *processes, size_t count)
+{
+    drain(sampler); /* An exit's own record comes before its absence from the list. */
+    watchlist_update(&sampler->list, processes, count);
+    if (sampler->list.ranks_changed)
+        sampler->early_until_ns = clock_monotonic_ns() + EARLY_NS;
+}
+
+/* Sleepers keep their stack ids, so the next window needs those stacks too. */
+static void carry_sleepers(struct sampler *sampler, const struct dictionary *from)
+{
+    struct dictionary *to = &sampler->window.batch.dictionary;
+    struct frame *frames[STACK_DEPTH_MAX];
+    INDEX_EACH (process, &sampler->list.living) {
+        struct scanner *scanner = ((struct watched *)process->pointer)->scanner;
+        if (!scanner)
+            continue;
+        INDEX_EACH (slot, &scanner->threads) {
+            uint64_t id = ((struct scanned_thread *)slot->pointer)->stack_id;
+            if (id && !dictionary_find(to, id))
+                dictionary_add(to, frames, dictionary_expand(from, id, frames));
+        }
+    }
+}
+
+struct batch *sampler_seal(struct sampler *sampler)
+{
+    drain(sampler);
+    watchlist_report(&sampler->list, &sampler->window.batch);
+    struct batch *batch = window_seal(&sampler->window);
+    carry_sleepers(sampler, &batch->dictionary);
+    batch->period_ns = sampler->period_ns;
+    batch->end_ns = clock_wall_ns();
+    batch->start_ns = MIN(sampler->window_start_ns, batch->end_ns);
+    sampler->window_start_ns = batch->end_ns;
+    if (batch->processes.count)
+        return batch;
+    batch_free(batch);
+    return NULL;
+}
+
+struct dump *sampler_dump(struct sampler *sampler, const struct dump_request *request)
+{
+    drain(sampler);
+    struct dumper *dumper =
+        dumper_new(&sampler->list, sampler->assembler, request, sampler->config.forbid_locals);
+    /* A thread that is on a CPU shows itself in the timer's next sample. */
+    uint64_t patience_ns = MIN(4 * sampler->period_ns + 20 * MILLISECOND, request->timeout_ns / 4);
+    uint64_t until_ns = clock_monotonic_ns() + patience_ns;
+    sampler->dumper = dumper;
+    while (sampler->list.loader && dumper_scan(dumper, SCAN_OFF_CPU) &&
+           clock_monotonic_ns() < until_ns) {
+        clock_sleep(MIN(sampler->period_ns / 4, patience_ns));
+        drain(sampler);
+    }
+    sampler->dumper = NULL;
+    dumper_scan(dumper, SCAN_ALL);
+    return dumper_finish(dumper);
+}
+
+int sampler_open(struct sampler **out, const struct sampler_config *config, struct error *err)
+{
+    struct sampler *sampler = *out = NEW(struct sampler);
+    sampler->config = *config;
+    sampler->period_ns = SECOND / config->hz;
+    sampler->window_start_ns = clock_wall_ns();
+    sampler->list.guard = guard_new();
+    sampler->assembler = assembler_new();
+    sampler->runnable = frame_new(&(struct frame){.kind = FRAME_NOTE, .name = NOTE_RUNNABLE});
+
+    struct loader_sink sink = {on_sample, on_lifecycle, sampler};
+    int rc = config->choice == SAMPLER_PROC
+                 ? 0
+                 : loader_open(&sampler->list.loader, config->hz, sink, err);
+    if (rc < 0 && config->choice == SAMPLER_BPF) {
+        sampler_close(sampler);
+        *out = NULL;
+        return rc;
+    }
+    if (sampler->list.loader)
+        snprintf(sampler->features, sizeof(sampler->features), "python, native and kernel stacks");
+    else
+        snprintf(sampler->features, sizeof(sampler->features),
+                 "python stacks; native and %s only while a thread sleeps%s",
+                 geteuid() ? "one kernel frame" : "kernel stacks",
+                 rc == -EPERM || rc == -EACCES ? "; BPF is not permitted"
+                 : rc < 0                      ? "; BPF does not load"
+                                               : "");
+    return 0;
+}
+
+void sampler_close(struct sampler *sampler)
+{
+    if (!sampler)
+        return;
+    batch_free(window_seal(&sampler->window));
+    watchlist_free(&sampler->list);
+    loader_release(sampler->list.loader);
+    guard_free(sampler->list.guard);
+    assembler_free(sampler->assembler);
+    frame_release(sampler->runnable);
+    free(sampler);
+}
+
+const char *sampler_name(const struct sampler *sampler)
+{
+    return sampler->list.loader ? "bpf" : "proc";
+}
+
+const char *sampler_features(const struct sampler *sampler)
+{
+    return sampler->features;
+}
+
+struct watchlist *sampler_watchlist(struct sampler *sampler)
+{
+    return &sampler->list;
+}
+
+int sampler_wake_fd(const struct sampler *sampler)
+{
+    return sampler->list.loader ? loader_wake_fd(sampler->list.loader) : -1;
+}
+
+bool sampler_is_full(const struct sampler *sampler)
+{
+    return window_is_full(&sampler->window);
+}

@@ -1,0 +1,288 @@
+#include "probe/scanner.h"
+
+#include "base/file.h"
+
+/* Where a thread's descriptor, which pthread_self() points to, has its id. */
+#define GLIBC_TID 0x2d0
+#define MUSL_TID 0x30
+
+struct scanned_thread *scanner_thread(struct scanner *scanner, pid_t tid)
+{
+    struct scanned_thread *thread = index_find(&scanner->threads, (uint64_t)tid);
+    if (!thread) {
+        thread = NEW(struct scanned_thread);
+        index_put(&scanner->threads, (uint64_t)tid, thread);
+    }
+    return thread;
+}
+
+static void release_capture(struct scanned_thread *thread)
+{
+    buffer_free(&thread->stack);
+    buffer_free(&thread->kernel_names);
+    free(thread->python.frames.items);
+    thread->python = (struct python_stack){0};
+    thread->capture = (struct capture){0};
+}
+
+void scanner_release_captures(struct scanner *scanner)
+{
+    INDEX_EACH (slot, &scanner->threads)
+        release_capture(slot->pointer);
+}
+
+/* A thread's id in its own PID namespace, which is the last of those in its status. */
+static pid_t read_inner_tid(pid_t pid, pid_t tid)
+{
+    struct buffer text = {0};
+    file_read(&text, 64 * KIB, "/proc/%d/task/%d/status", pid, tid);
+    char *at = strstr(buffer_text(&text), "\nNSpid:");
+    for (at = at ? at + 7 : NULL; at && *at == '\t';)
+        tid = (pid_t)strtol(at, &at, 10);
+    buffer_free(&text);
+    return tid;
+}
+
+/* /proc does not give a thread's pointer, so the interpreter's threads are matched by their ids. */
+static void find_thread_pointers(struct scanner *scanner)
+{
+    struct index by_inner_tid = {0}, matched = {0};
+    INDEX_EACH (slot, &scanner->threads) {
+        struct scanned_thread *thread = slot->pointer;
+        if (!thread->inner_tid)
+            thread->inner_tid = read_inner_tid(scanner->job.pid, (pid_t)slot->key);
+        if (thread->view.record.thread.thread_pointer)
+            index_put(&matched, thread->view.record.thread.thread_pointer, thread);
+        index_put(&by_inner_tid, (uint64_t)thread->inner_tid, thread);
+    }
+    uint32_t native_id = scanner->interpreter.layout.thread_native_id;
+    for (size_t i = 0; i < scanner->python_threads.threads.count; i++) {
+        const struct python_thread *python = &scanner->python_threads.threads.items[i];
+        const uint64_t places[] = {python->ident + GLIBC_TID, native_id ? python->state + native_id
+                                                                        : python->ident + MUSL_TID};
+        struct scanned_thread *thread = index_find(&matched, python->ident);
+        for (size_t j = 0; j < LENGTH(places) && !thread; j++) {
+            struct remote in = {.pid = scanner->reader};
+            thread = index_find(&by_inner_tid, remote_uint(&in, places[j], 4));
+        }
+        if (thread)
+            thread->view.record.thread.thread_pointer = python->ident;
+    }
+    index_free(&by_inner_tid);
+    index_free(&matched);
+}
+
+static void read_frames(struct scanner *scanner, struct scanned_thread *thread, uint64_t state)
+{
+    if (thread->view.moving)
+        python_stack_read_running(scanner->reader, &scanner->interpreter, state,
+                                  &scanner->seen_code, &thread->python);
+    else
+        python_stack_read(scanner->reader, &scanner->interpreter, state, &thread->python);
+}
+
+/* With several interpreters a thread has several states; the newest with frames is innermost. */
+static void search_python(struct scanner *scanner, struct scanned_thread *thread)
+{
+    if (!scanner->python_threads_fresh) {
+        /* A thread that ends meanwhile can break the list. */
+        for (int tries = 0; tries < 3 && !scanner->python_threads_fresh; tries++)
+            scanner->python_threads_fresh = !python_threads_read(
+                scanner->reader, &scanner->interpreter, &scanner->python_threads);
+        if (scanner->source->lacks_thread_pointers)
+            find_thread_pointers(scanner);
+    }
+    thread->python_state = 0;
+    for (size_t i = 0; i < scanner->python_threads.threads.count; i++) {
+        const struct python_thread *python = &scanner->python_threads.threads.items[i];
+        if (python->ident != thread->view.record.thread.thread_pointer)
+            continue;
+        thread->python_state = python->state;
+        read_frames(scanner, thread, python->state);
+        if (thread->python.frames.count && thread->python.frames.items[0].code)
+            return;
+    }
+}
+
+static bool has_one_interpreter(const struct scanner *scanner)
+{
+    const struct python_stack_layout *layout = &scanner->interpreter.layout.stack;
+    struct remote in = {.pid = scanner->reader};
+    uint64_t first = remote_u64(&in, scanner->interpreter.runtime + layout->runtime_interpreters);
+    return !remote_u64(&in, first + layout->interp_next);
+}
+
+static void read_python(struct scanner *scanner, struct scanned_thread *thread)
+{
+    thread->python.frames.count = 0;
+    thread->python.outcome = PYTHON_WHOLE;
+    if (scanner->interpreter.runtime) {
+        if (thread->python_state && has_one_interpreter(scanner) &&
+            python_thread_is(scanner->reader, &scanner->interpreter, thread->python_state,
+                             thread->view.record.thread.thread_pointer))
+            read_frames(scanner, thread, thread->python_state);
+        if (!thread->python.frames.count)
+            search_python(scanner, thread);
+    }
+    thread->capture.python = thread->python.frames.items;
+    thread->capture.python_depth = thread->python.frames.count;
+    thread->capture.python_outcome = thread->python.outcome;
+    thread->capture.python_cframe = thread->python.cframe;
+}
+
+static void read_stack(struct scanner *scanner, struct scanned_thread *thread)
+{
+    struct stack_copy *stack = &thread->capture.stack;
+    size_t size =
+        thread->capture.registers.known ? stack_size_in_use(&thread->view.record.thread) : 0;
+    char *bytes = buffer_reserve(&thread->stack, size);
+    ssize_t got = size ? remote_read_some(scanner->reader, stack->base, bytes, size) : 0;
+    stack->bytes = (const uint8_t *)bytes;
+    stack->size = (size_t)MAX(got, 0);
+    scanner->bytes += size;
+}
+
+static bool is_wanted_still(const struct scanner *scanner, const struct thread_view *view)
+{
+    return !view->moving && view->state != 'X' &&
+           (view->state != 'R' || scanner->mode >= SCAN_OFF_CPU);
+}
+
+/* Captures each thread, then looks at all of them again. Returns how many must be retried. */
+static size_t capture_round(struct scanner *scanner, struct thread_view **views, size_t count)
+{
+    struct thread_source *source = scanner->source;
+    scanner->python_threads_fresh = false;
+    for (size_t i = 0; i < count; i++) {
+        struct scanned_thread *thread = CONTAINER_OF(views[i], struct scanned_thread, view);
+        thread->result = SCAN_LOST;
+        if (scanner->bytes < SCAN_BYTES_MAX &&
+            source->ops->capture(source, views[i], &thread->capture, &thread->kernel_names)) {
+            read_python(scanner, thread);
+            read_stack(scanner, thread);
+            thread->captured_switches = views[i]->record.thread.switches;
+            thread->result = SCAN_STILL;
+        }
+    }
+    source->ops->update(source, views, count);
+    size_t left = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct scanned_thread *thread = CONTAINER_OF(views[i], struct scanned_thread, view);
+        if (!is_wanted_still(scanner, views[i])) {
+            thread->result = SCAN_SKIPPED;
+        } else if (thread->result != SCAN_STILL ||
+                   thread->captured_switches != views[i]->record.thread.switches) {
+            thread->result = SCAN_LOST;
+            views[left++] = views[i];
+        }
+    }
+    return left;
+}
+
+static void capture_running(struct scanner *scanner, struct scanned_thread *thread)
+{
+    bool due = thread->view.cpu_ns >= thread->counted_cpu_ns + scanner->period_ns;
+    if (scanner->mode == SCAN_ALL || (scanner->mode == SCAN_PROFILE && due)) {
+        thread->view.moving = true;
+        thread->capture = (struct capture){0};
+        read_python(scanner, thread);
+        thread->result = SCAN_RUNNING;
+    }
+}
+
+static void take_views(struct scanner *scanner)
+{
+    scanner->scans++;
+    for (size_t i = 0; i < scanner->views.views.count; i++) {
+        struct thread_view *view = &scanner->views.views.items[i];
+        struct scanned_thread *thread = scanner_thread(scanner, (pid_t)view->record.thread.tid);
+        if (!view->record.thread.thread_pointer)
+            view->record.thread.thread_pointer = thread->view.record.thread.thread_pointer;
+        if (scanner->scans == 1) /* What it used before it was watched does not count. */
+            thread->counted_cpu_ns = view->cpu_ns;
+        thread->view = *view;
+        thread->scan = scanner->scans;
+        thread->result = SCAN_SKIPPED;
+    }
+    if (scanner->threads.count == scanner->views.views.count)
+        return;
+    struct index living = {0};
+    INDEX_EACH (slot, &scanner->threads) {
+        struct scanned_thread *thread = slot->pointer;
+        if (thread->scan == scanner->scans) {
+            index_put(&living, slot->key, thread);
+        } else {
+            release_capture(thread);
+            free(thread);
+        }
+    }
+    index_free(&scanner->threads);
+    scanner->threads = living;
+}
+
+static void scan(struct guard_job *job)
+{
+    struct scanner *scanner = (struct scanner *)job;
+    scanner->error = scanner->source->ops->list(scanner->source, &scanner->views);
+    take_views(scanner);
+    if (!scanner->threads.count)
+        return;
+    if (!index_find(&scanner->threads, (uint64_t)scanner->reader))
+        scanner->reader = (pid_t)scanner->views.views.items[0].record.thread.tid;
+    scanner->bytes = 0;
+    scanner->python_threads_fresh = false;
+
+    ARRAY(struct thread_view *) pending = {0};
+    INDEX_EACH (slot, &scanner->threads) {
+        struct scanned_thread *thread = slot->pointer;
+        struct thread_view *view = &thread->view;
+        if (!is_wanted_still(scanner, view) && scanner->mode == SCAN_PROFILE)
+            capture_running(scanner, thread);
+        else if (!is_wanted_still(scanner, view))
+            continue;
+        else if (thread->stack_id && thread->captured_switches == view->record.thread.switches)
+            thread->result = SCAN_UNCHANGED;
+        else
+            *ARRAY_PUSH(&pending) = view;
+    }
+    for (size_t i = 0; i < pending.count; i++)
+        CONTAINER_OF(pending.items[i], struct scanned_thread, view)->stack_id = 0;
+    for (int round = 0; pending.count && round < SCAN_ROUNDS_MAX; round++)
+        pending.count = capture_round(scanner, pending.items, pending.count);
+    free(pending.items);
+
+    INDEX_EACH (slot, &scanner->threads) {
+        struct scanned_thread *thread = slot->pointer;
+        bool missed = thread->result == SCAN_SKIPPED || thread->result == SCAN_LOST;
+        if (scanner->mode == SCAN_ALL && missed && thread->view.state != 'X')
+            capture_running(scanner, thread);
+    }
+}
+
+static void discard(struct guard_job *job)
+{
+    scanner_free((struct scanner *)job);
+}
+
+struct scanner *scanner_new(struct loader *loader, pid_t pid)
+{
+    struct scanner *scanner = NEW(struct scanner);
+    scanner->job = (struct guard_job){pid, scan, discard};
+    scanner->source = loader ? thread_source_bpf(loader, pid) : NULL;
+    if (!scanner->source)
+        scanner->source = thread_source_proc(pid);
+    return scanner;
+}
+
+void scanner_free(struct scanner *scanner)
+{
+    if (!scanner)
+        return;
+    scanner_release_captures(scanner);
+    index_free_with_values(&scanner->threads);
+    index_free(&scanner->seen_code);
+    scanner->source->ops->close(scanner->source);
+    free(scanner->views.views.items);
+    free(scanner->python_threads.threads.items);
+    free(scanner);
+}

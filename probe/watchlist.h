@@ -1,0 +1,49 @@
+/*
+ * The processes that a sampler may read. Discovery says who they are, and under BPF the kernel
+ * reports their children and exits sooner than discovery can.
+ */
+#pragma once
+
+#include "metrics/batch.h"
+#include "probe/scanner.h"
+#include "probe/target.h"
+
+struct watched {
+    struct process process;
+    bool listed;     /* Discovery has named it. Until then it passes for its parent's worker. */
+    bool unreported; /* The next batch must carry its record. */
+    struct target *target;   /* NULL once it has ended. */
+    struct scanner *scanner; /* Made on demand. */
+    uint64_t scanned_ns;
+    size_t thread_count;        /* At the last scan. */
+    uint64_t announced_runtime; /* What the BPF program knows of its Python. */
+    uint32_t lost_in_kernel;
+    uint64_t samples, lost, lost_reported;
+    uint64_t departed_samples, departed_lost; /* Of a rank's workers that have ended. */
+};
+
+/* It starts zeroed, but for `loader` and `guard`. */
+struct watchlist {
+    struct loader *loader; /* NULL without BPF. */
+    struct guard *guard;
+    struct modules modules;
+    struct index living; /* By pid. */
+    struct index ended;  /* By id, until they are reported and discovery has let go of them. */
+    bool ranks_changed, tree_changed; /* For the owner to clear. */
+};
+
+static inline struct watched *watchlist_find(const struct watchlist *list, pid_t pid)
+{
+    return index_find(&list->living, (uint64_t)pid);
+}
+
+/* Discovery's whole list. One that it named before and leaves out now has ended. */
+void watchlist_update(struct watchlist *list, const struct process *processes, size_t count);
+void watchlist_follow(struct watchlist *list, const struct lifecycle_record *record);
+
+/* Tells the BPF program of an interpreter that has come or gone. Cheap if none has. */
+void watchlist_sync(struct watchlist *list, struct watched *watched);
+
+/* Adds the records that are due to a batch, and forgets processes that need no other. */
+void watchlist_report(struct watchlist *list, struct batch *batch);
+void watchlist_free(struct watchlist *list);
