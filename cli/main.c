@@ -8,15 +8,9 @@
 
 #define VERSION "0.1.0"
 
-#pragma weak command_run
-#pragma weak command_agent
-#pragma weak command_coordinator
-#pragma weak command_status
 #pragma weak command_profile
-#pragma weak command_dump
 #pragma weak command_query
 #pragma weak command_import
-#pragma weak command_doctor
 
 static int (*const commands[COMMANDS])(const struct options *) = {
     [COMMAND_RUN] = command_run,

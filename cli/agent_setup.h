@@ -1,0 +1,18 @@
+/* An agent's configuration from the command line, for every command that samples. */
+#pragma once
+
+#include "actors/agent/agent.h"
+#include "actors/agent/uplink.h"
+#include "cli/options.h"
+#include "probe/discovery/scope.h"
+
+/* It points into itself and into the options. */
+struct agent_setup {
+    struct sampler_config sampler;
+    struct scope scope;
+    struct uplink_config uplink; /* Without its key, and without an address if none was given. */
+    char host[HOST_NAME_SIZE];
+};
+
+/* A failure is misuse. */
+int agent_setup_from(struct agent_setup *setup, const struct options *options, struct error *err);
