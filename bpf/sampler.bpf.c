@@ -99,7 +99,8 @@ static __always_inline void describe(struct task_struct *task, __u32 pid, struct
     to->run_delay_ns =
         bpf_core_field_exists(task->sched_info.run_delay) ? task->sched_info.run_delay : 0;
     to->scheduler_state = task->__state;
-    to->on_cpu = task->on_cpu;
+    to->on_cpu = 0; /* Its width differs between kernels, and its first byte is enough. */
+    bpf_core_read(&to->on_cpu, 1, &task->on_cpu);
 }
 
 static __always_inline void enter_if_current(struct scratch *s, __u64 thread)
