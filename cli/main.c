@@ -8,10 +8,6 @@
 
 #define VERSION "0.1.0"
 
-#pragma weak command_profile
-#pragma weak command_query
-#pragma weak command_import
-
 static int (*const commands[COMMANDS])(const struct options *) = {
     [COMMAND_RUN] = command_run,
     [COMMAND_AGENT] = command_agent,
