@@ -1,0 +1,309 @@
+/* A real coordinator and real uplinks over loopback, with scripted samplers. */
+#include "tests/unit/unit.h"
+
+#include "actors/agent/messages.h"
+#include "actors/agent/uplink.h"
+#include "actors/coordinator/coordinator.h"
+#include "base/clock.h"
+#include "cli/ask.h"
+#include "mesh/call.h"
+#include "wire/agent_codec.h"
+
+#include <errno.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#define PATIENCE_NS (30 * SECOND)
+#define RIG_TEST(name) cmocka_unit_test_setup_teardown(name, rig_up, rig_down)
+
+struct host {
+    struct uplink *uplink;
+    struct actor *sampler;
+    struct process rank;
+    bool silent;
+};
+
+static struct {
+    char folder[32], data[64], key_path[64];
+    struct coordinator_config config;
+    struct coordinator *coordinator;
+    struct options options;
+    struct host hosts[3];
+    struct error err;
+} rig;
+
+static void start_coordinator(void)
+{
+    assert_int_equal(coordinator_start(&rig.config, &rig.coordinator, &rig.err), 0);
+    rig.config.listen = coordinator_address(rig.coordinator);
+}
+
+static void stop_coordinator(void)
+{
+    coordinator_stop(rig.coordinator);
+    rig.coordinator = NULL;
+}
+
+static int answer_dump(void *state, struct message *message, struct error *err)
+{
+    (void)err;
+    struct host *host = state;
+    if (host->silent)
+        return 0;
+    struct dump *dump = NEW(struct dump);
+    struct process_dump *process = ARRAY_PUSH(&dump->processes);
+    process->process = host->rank;
+    struct dump_thread *thread = ARRAY_PUSH(&process->threads);
+    ARRAY_PUSH(&thread->frames)->frame = frame_new(&(struct frame){.name = "train"});
+    struct message reply = {.type = AGENT_DUMP_REPLY, .tag = message->tag, .payload = dump};
+    if (actor_send(uplink_actor(host->uplink), reply) < 0)
+        dump_free(dump);
+    return 0;
+}
+
+static struct host *add_host(int32_t rank, size_t queue_bytes)
+{
+    static const struct actor_ops ops = {"sampler", MIB, .handle = answer_dump};
+    char name[] = {'n', (char)('0' + rank), '\0'};
+    struct host *host = &rig.hosts[rank];
+    host->rank = (struct process){.id = 100u + rank,
+                                  .seat = 100u + rank,
+                                  .pid = 100 + rank,
+                                  .rank = rank,
+                                  .world_size = 4,
+                                  .wait_status = -1,
+                                  .start_ns = SECOND,
+                                  .job = "job"};
+    host->uplink =
+        uplink_new(&(struct uplink_config){rig.config.listen, rig.config.key, name, queue_bytes});
+    host->sampler = actor_new(&ops, host);
+    assert_int_equal(actor_start(host->sampler, NULL), 0);
+    assert_int_equal(uplink_start(host->uplink, host->sampler, NULL), 0);
+    return host;
+}
+
+static void remove_host(struct host *host)
+{
+    actor_stop(host->sampler);
+    uplink_free(host->uplink);
+    actor_free(host->sampler);
+    *host = (struct host){0};
+}
+
+/* One sample, in a stack that depends on `number`. */
+static void send_batch(struct host *host, int32_t number)
+{
+    struct batch *batch = NEW(struct batch);
+    *batch = (struct batch){.start_ns = number * SECOND, .end_ns = (number + 1) * SECOND};
+    batch->period_ns = MILLISECOND;
+    ARRAY_PUSH(&batch->processes)->process = host->rank;
+    *ARRAY_PUSH(&batch->threads) = (struct batch_thread){.process_id = host->rank.id, .tid = 1};
+    struct frame *frame = frame_new(&(struct frame){.name = "train", .line = number % 7});
+    uint64_t id = dictionary_add(&batch->dictionary, &frame, 1);
+    frame_release(frame);
+    *ARRAY_PUSH(&batch->samples) = (struct sample){0, ORIGIN_CPU, id, 1, MILLISECOND};
+    struct message message = {.type = AGENT_BATCH, .payload = batch};
+    assert_int_equal(actor_send(uplink_actor(host->uplink), message), 0);
+}
+
+static void drain(struct host *host)
+{
+    assert_int_equal(uplink_drain(host->uplink, PATIENCE_NS, &rig.err), 0);
+}
+
+static uint64_t stored_samples(void)
+{
+    struct profile profile = {0};
+    assert_int_equal(ask_profile(&rig.options, &(struct profile_request){0}, &profile, &rig.err),
+                     0);
+    uint64_t total = profile.total;
+    profile_clear(&profile);
+    return total;
+}
+
+static void assert_ranks(const struct rankset *ranks, const char *expected)
+{
+    struct buffer text = {0};
+    rankset_format(ranks, &text);
+    assert_string_equal(buffer_text(&text), expected);
+    buffer_free(&text);
+}
+
+static int rig_up(void **state)
+{
+    (void)state;
+    memset(&rig, 0, sizeof(rig));
+    assert_non_null(mkdtemp(strcpy(rig.folder, "/tmp/rankscope-mesh-XXXXXX")));
+    snprintf(rig.data, sizeof(rig.data), "%s/data", rig.folder);
+    snprintf(rig.key_path, sizeof(rig.key_path), "%s/keys/key", rig.folder);
+    rig.options = (struct options){.data = rig.data, .key = rig.key_path};
+    rig.config = (struct coordinator_config){.data = rig.data, .listen.host = "127.0.0.1"};
+    assert_int_equal(key_load(&rig.config.key, rig.key_path, true, NULL), 0);
+    start_coordinator();
+    return 0;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    (void)status, (void)type, (void)walk;
+    return remove(path);
+}
+
+static int rig_down(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < LENGTH(rig.hosts); i++)
+        remove_host(&rig.hosts[i]);
+    stop_coordinator();
+    return nftw(rig.folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+TEST(batches_are_stored_exactly_once_across_restarts)
+{
+    struct host *host = add_host(0, 0);
+    send_batch(host, 0);
+    drain(host);
+    for (int32_t number = 1; number < 60; number++) {
+        send_batch(host, number);
+        if (number % 15 == 0) { /* With batches in flight, and acks that never arrive. */
+            stop_coordinator();
+            start_coordinator();
+        }
+    }
+    drain(host);
+    assert_int_equal(stored_samples(), 60);
+    stop_coordinator();
+    assert_int_equal(stored_samples(), 60);
+}
+
+TEST(what_a_full_queue_drops_shows_in_status)
+{
+    stop_coordinator();
+    struct host *host = add_host(0, 4 * KIB);
+    for (int32_t number = 0; number < 50; number++)
+        send_batch(host, number);
+    assert_int_equal(uplink_drain(host->uplink, MILLISECOND, &rig.err), -ETIMEDOUT);
+    assert_non_null(strstr(rig.err.message, "never got stored"));
+    start_coordinator();
+    drain(host);
+
+    struct status status = {0};
+    assert_int_equal(ask_status(&rig.options, &(struct selection){0}, &status, &rig.err), 0);
+    assert_in_range(status.agents.items[0].dropped_batches, 1, 49);
+    assert_int_equal(status.agents.items[0].dropped_batches + stored_samples(), 50);
+    assert_ranks(&status.jobs.items[0].missing, "1-3");
+    status_clear(&status);
+}
+
+TEST(a_dump_names_each_rank_that_it_lacks_and_why)
+{
+    for (int32_t rank = 0; rank < 3; rank++) {
+        send_batch(add_host(rank, 0), 0);
+        drain(&rig.hosts[rank]);
+    }
+    rig.hosts[1].silent = true;
+    remove_host(&rig.hosts[2]);
+
+    struct job_dump dump = {0};
+    struct job_dump_request request = {.timeout_ns = SECOND};
+    assert_int_equal(ask_dump(&rig.options, &request, &dump, &rig.err), 0);
+    assert_int_equal(dump.processes.count, 1);
+    assert_string_equal(dump.processes.items[0].host, "n0");
+    assert_ranks(&dump.missing, "1-3");
+    assert_int_equal(dump.absences.count, 3);
+    assert_string_equal(dump.absences.items[0].reason, "no agent has reported them");
+    assert_string_equal(dump.absences.items[1].reason, "the agent on n1 did not answer in time");
+    assert_string_equal(dump.absences.items[2].reason, "the agent on n2 is not connected");
+    job_dump_clear(&dump);
+
+    request.timeout_ns = 3600 * SECOND; /* The silent agent is not asked, so not waited for. */
+    rankset_add(&request.selection.ranks, 0);
+    assert_int_equal(ask_dump(&rig.options, &request, &dump, &rig.err), 0);
+    assert_ranks(&dump.missing, "");
+    job_dump_clear(&dump);
+    rankset_free(&request.selection.ranks);
+}
+
+TEST(only_the_right_roles_key_opens_a_link)
+{
+    struct key key = rig.config.key;
+    assert_int_equal(call_check(&rig.config.listen, &key, PATIENCE_NS, &rig.err), 0);
+    memcpy(key.roles[KEY_ADMIN], key.roles[KEY_AGENT], KEY_SIZE);
+    assert_int_equal(call_check(&rig.config.listen, &key, PATIENCE_NS, &rig.err), -EKEYREJECTED);
+    assert_non_null(strstr(rig.err.message, rig.key_path));
+}
+
+/* The failure that a packet earns, sent as admin. */
+static int refusal_of(struct packet packet)
+{
+    struct buffer frame = {0}, reply = {0};
+    packet_encode(&packet, &frame);
+    int rc = call(&rig.config.listen, &rig.config.key, &frame, PATIENCE_NS, &reply, &rig.err);
+    if (rc == 0) {
+        assert_int_equal(packet_decode(reply.data, reply.size, &packet), 0);
+        assert_int_equal(packet.type, PACKET_FAILURE);
+        rc = failure_decode(packet.body, &rig.err);
+    }
+    buffer_free(&frame);
+    buffer_free(&reply);
+    return rc;
+}
+
+TEST(a_caller_that_breaks_the_protocol_is_refused)
+{
+    struct packet request = {.type = PACKET_REQUEST, .number = PROTOCOL_VERSION + 1};
+    assert_int_equal(refusal_of(request), -EPROTONOSUPPORT);
+    request.number = PROTOCOL_VERSION;
+    request.body.size = 8 * MIB; /* It takes many TLS records and a full socket to send. */
+    void *zeros = xcalloc(1, request.body.size);
+    request.body.data = zeros;
+    for (request.kind = 0; request.kind <= REQUEST_DUMP; request.kind++)
+        assert_int_equal(refusal_of(request), -EBADMSG);
+    free(zeros);
+    assert_int_equal(refusal_of((struct packet){.type = PACKET_HELLO, .number = PROTOCOL_VERSION}),
+                     -ECONNRESET);
+    assert_int_equal(refusal_of((struct packet){.type = PACKET_BATCH}), -ECONNRESET);
+}
+
+TEST(a_folder_has_one_coordinator_and_readers_find_it)
+{
+    struct coordinator *second;
+    struct address found;
+    assert_int_equal(coordinator_start(&rig.config, &second, &rig.err), -EBUSY);
+    assert_true(coordinator_find(rig.data, &found));
+    assert_int_equal(found.port, rig.config.listen.port);
+    stop_coordinator();
+    assert_false(coordinator_find(rig.data, &found));
+}
+
+TEST(addresses_are_read_as_people_write_them)
+{
+    static const char *const good[][2] = {{"n1", "n1:7420"},
+                                          {"10.0.0.1:9", "10.0.0.1:9"},
+                                          {"[::1]", "[::1]:7420"},
+                                          {"[fe80::1%eth0]:80", "[fe80::1%eth0]:80"},
+                                          {":0", ":0"}};
+    static const char *const bad[] = {"", "n1:", "n1:65536", "::1", "[::1", "[::1]9", "http://n1"};
+    struct address address;
+    for (size_t i = 0; i < LENGTH(good); i++) {
+        assert_int_equal(address_parse(&address, good[i][0], MESH_PORT, NULL), 0);
+        assert_string_equal(address_format(&address).text, good[i][1]);
+    }
+    for (size_t i = 0; i < LENGTH(bad); i++)
+        assert_int_equal(address_parse(&address, bad[i], MESH_PORT, NULL), -EINVAL);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        RIG_TEST(batches_are_stored_exactly_once_across_restarts),
+        RIG_TEST(what_a_full_queue_drops_shows_in_status),
+        RIG_TEST(a_dump_names_each_rank_that_it_lacks_and_why),
+        RIG_TEST(only_the_right_roles_key_opens_a_link),
+        RIG_TEST(a_caller_that_breaks_the_protocol_is_refused),
+        RIG_TEST(a_folder_has_one_coordinator_and_readers_find_it),
+        cmocka_unit_test(addresses_are_read_as_people_write_them),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

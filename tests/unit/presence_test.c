@@ -1,0 +1,108 @@
+#include "tests/unit/unit.h"
+
+#include "actors/coordinator/presence.h"
+#include "health/rank_state.h"
+
+#define STALL_AFTER_NS (30 * SECOND)
+
+static void pulse_at(struct presence *presence, unsigned second, char os_state, double cpu_percent)
+{
+    struct pulse_report report = {.pulse.sampler = "bpf"};
+    *ARRAY_PUSH(&report.pulse.ranks) = (struct rank_pulse){
+        .process_id = 7, .os_state = os_state, .cpu_percent = cpu_percent, .samples = second};
+    presence_update(presence, &report, second * SECOND);
+}
+
+/* The rank as status shows it, when the store has 10 samples of it. */
+static struct rank_status rank_at(struct presence *presence, unsigned second)
+{
+    struct index agents = {0};
+    if (presence)
+        index_put(&agents, 1, presence);
+    struct status status = {0};
+    struct job_status *job = ARRAY_PUSH(&status.jobs);
+    *ARRAY_PUSH(&job->ranks) =
+        (struct rank_status){.process.id = 7, .agent_id = 1, .pulse.samples = 10};
+    presence_apply(&agents, (struct moment){second * SECOND, second * SECOND}, STALL_AFTER_NS,
+                   &status);
+    struct rank_status rank = job->ranks.items[0];
+    status_clear(&status);
+    index_free(&agents);
+    return rank;
+}
+
+TEST(an_idle_rank_waits_then_stalls_and_work_resets_that)
+{
+    struct presence presence = {0};
+    pulse_at(&presence, 1, 'R', 99);
+    assert_int_equal(rank_at(&presence, 1).state, RANK_RUNNING);
+    pulse_at(&presence, 30, 'S', 2);
+    assert_int_equal(rank_at(&presence, 30).state, RANK_WAITING);
+    pulse_at(&presence, 31, 'S', 2);
+    assert_int_equal(rank_at(&presence, 31).state, RANK_STALLED);
+    pulse_at(&presence, 32, 'T', 0);
+    assert_int_equal(rank_at(&presence, 32).state, RANK_STOPPED);
+    pulse_at(&presence, 33, 'S', 50);
+    assert_int_equal(rank_at(&presence, 33).state, RANK_RUNNING);
+    pulse_at(&presence, 34, 'D', 0);
+    assert_int_equal(rank_at(&presence, 34).state, RANK_WAITING);
+    presence_clear(&presence);
+}
+
+TEST(a_silent_agent_makes_its_rank_unreachable_not_stalled)
+{
+    struct presence presence = {0};
+    pulse_at(&presence, 1, 'S', 0);
+    assert_int_equal(rank_at(&presence, 6).state, RANK_WAITING);
+    assert_int_equal(rank_at(&presence, 60).state, RANK_UNREACHABLE);
+    assert_false(rank_at(&presence, 60).has_pulse);
+    assert_int_equal(rank_at(NULL, 1).state, RANK_UNREACHABLE);
+    presence_clear(&presence);
+}
+
+TEST(an_exit_outranks_every_other_sign)
+{
+    assert_int_equal(rank_state_of(&(struct rank_signs){.ended = true}, 1), RANK_EXITED);
+}
+
+TEST(samples_are_the_larger_of_stored_and_live)
+{
+    struct presence presence = {0};
+    pulse_at(&presence, 3, 'R', 99);
+    assert_int_equal(rank_at(&presence, 3).pulse.samples, 10);
+    pulse_at(&presence, 12, 'R', 99);
+    assert_int_equal(rank_at(&presence, 12).pulse.samples, 12);
+    presence_clear(&presence);
+}
+
+TEST(agents_that_left_fold_into_their_host_and_keep_their_drops)
+{
+    const struct agent_status agents[] = {
+        {.id = 1, .host = "b", .seen_ns = 1, .dropped_batches = 2},
+        {.id = 2, .host = "a", .connected = true},
+        {.id = 3, .host = "b", .seen_ns = 5, .dropped_batches = 1},
+        {.id = 4, .host = "a", .seen_ns = 9},
+        {.id = 5, .host = "a", .connected = true},
+    };
+    struct status status = {0};
+    for (size_t i = 0; i < LENGTH(agents); i++)
+        *ARRAY_PUSH(&status.agents) = agents[i];
+    status_fold_agents(&status);
+    assert_int_equal(status.agents.count, 3);
+    assert_true(status.agents.items[0].connected && status.agents.items[1].connected);
+    assert_int_equal(status.agents.items[2].id, 3);
+    assert_int_equal(status.agents.items[2].dropped_batches, 3);
+    status_clear(&status);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_idle_rank_waits_then_stalls_and_work_resets_that),
+        cmocka_unit_test(a_silent_agent_makes_its_rank_unreachable_not_stalled),
+        cmocka_unit_test(an_exit_outranks_every_other_sign),
+        cmocka_unit_test(samples_are_the_larger_of_stored_and_live),
+        cmocka_unit_test(agents_that_left_fold_into_their_host_and_keep_their_drops),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
