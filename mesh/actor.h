@@ -4,7 +4,7 @@
  * A mailbox is bounded in bytes. A full one refuses the message, and the sender decides whether to
  * hold back, fail as busy or drop. A handler or tick that returns an error marks its actor as
  * degraded and pauses it with backoff; the next success marks it as recovered. A watchdog names a
- * handler that is stuck. Actor threads run with every signal blocked.
+ * handler that is stuck. Actor threads run with every signal but faults blocked.
  */
 #pragma once
 

@@ -2,13 +2,21 @@
 
 #include "base/text.h"
 
-#include <signal.h>
+sigset_t thread_block_signals(void)
+{
+    sigset_t blocked, previous;
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    sigdelset(&blocked, SIGFPE);
+    sigdelset(&blocked, SIGILL);
+    pthread_sigmask(SIG_SETMASK, &blocked, &previous);
+    return previous;
+}
 
 int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
 {
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    sigset_t previous = thread_block_signals();
     pthread_t started;
     int rc = pthread_create(&started, NULL, run, argument);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);

@@ -2,11 +2,11 @@
 
 #include "actors/coordinator/api.h"
 #include "mesh/secret.h"
+#include "mesh/thread.h"
 
 #include <errno.h>
 #include <microhttpd.h>
 #include <openssl/crypto.h>
-#include <signal.h>
 #include <string.h>
 #include <strings.h>
 
@@ -136,9 +136,7 @@ static void on_completed(void *unused, struct MHD_Connection *connection, void *
 
 static struct MHD_Daemon *start_daemon(struct http *http, int listener)
 {
-    sigset_t all, previous; /* The server's threads inherit this mask. */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    sigset_t previous = thread_block_signals(); /* The server's threads inherit this. */
     struct MHD_Daemon *daemon = MHD_start_daemon(
         MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC, 0, NULL, NULL,
         on_request, http, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT,
