@@ -121,9 +121,9 @@ static int listen_on(const char *host, uint16_t port, const struct address *want
         return fd;
     /* A name with both families gets IPv4, which is what callers that skip DNS will try. */
     const struct addrinfo *best = found;
-    while (best && best->ai_family != AF_INET)
+    while (best->ai_family != AF_INET && best->ai_next)
         best = best->ai_next;
-    fd = listen_at(best ? best : found);
+    fd = listen_at(best);
     freeaddrinfo(found);
     if (fd < 0)
         fail(err, fd, "cannot listen on %s", address_format(wanted).text);

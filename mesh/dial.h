@@ -5,7 +5,7 @@
 
 struct dial;
 
-int dial_start(const struct address *address, uint64_t timeout_ns, struct dial **dial,
+int dial_start(const struct address *address, uint64_t timeout_ns, struct dial **out,
                struct error *err);
 
 /* Becomes readable when the result is there. */

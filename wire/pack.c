@@ -144,13 +144,6 @@ bool record_more(const struct record *in)
     return in->left && !in->document->failed;
 }
 
-bool record_require(struct record *in, bool condition)
-{
-    if (!condition)
-        in->document->failed = true;
-    return condition;
-}
-
 bool record_nil(struct record *in)
 {
     if (!in->left)

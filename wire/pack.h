@@ -51,7 +51,12 @@ int document_close(struct document *document);
 bool record_more(const struct record *in);
 
 /* Marks the document as failed unless the condition holds, and returns the condition. */
-bool record_require(struct record *in, bool condition);
+static inline bool record_require(struct record *in, bool condition)
+{
+    if (!condition)
+        in->document->failed = true;
+    return condition;
+}
 
 /* Steps over the next value if it is nil or absent, and tells whether it was. */
 bool record_nil(struct record *in);

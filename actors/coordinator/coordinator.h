@@ -16,7 +16,7 @@ struct coordinator_config {
 struct coordinator;
 
 /* Runs on threads of its own. Returns -EBUSY if another coordinator owns the folder. */
-int coordinator_start(const struct coordinator_config *config, struct coordinator **coordinator,
+int coordinator_start(const struct coordinator_config *config, struct coordinator **out,
                       struct error *err);
 
 /* Where an agent or a reader on this host reaches it. */

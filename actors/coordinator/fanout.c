@@ -44,13 +44,13 @@ void fanout_begin(struct fanout *fanout, struct errand *errand)
                                 .round = round,
                                 .first_tag = first_tag};
     fanout->rounds = open;
-    fanout->next_tag = first_tag + round->questions.count;
+    fanout->next_tag = first_tag + round->count;
     uv_timer_init(fanout->loop, &open->deadline);
     open->deadline.data = open;
     uv_timer_start(&open->deadline, on_deadline, round->timeout_ns / MILLISECOND, 0);
 
-    for (size_t i = 0; i < round->questions.count; i++) {
-        struct question *question = &round->questions.items[i];
+    for (size_t i = 0; i < round->count; i++) {
+        struct question *question = &round->questions[i];
         struct packet packet = {.type = PACKET_DUMP_REQUEST,
                                 .number = first_tag + i,
                                 .body = span_of(&question->request)};
@@ -77,11 +77,11 @@ static void settle(struct open_round *open, struct question *question, enum outc
 void fanout_on_reply(struct fanout *fanout, uint64_t agent_id, const struct packet *reply)
 {
     struct open_round *open = fanout->rounds;
-    while (open && reply->number - open->first_tag >= open->round->questions.count)
+    while (open && reply->number - open->first_tag >= open->round->count)
         open = open->next;
     if (!open)
         return;
-    struct question *question = &open->round->questions.items[reply->number - open->first_tag];
+    struct question *question = &open->round->questions[reply->number - open->first_tag];
     if (!awaits(question, agent_id))
         return;
     bool fits = reply->body.size <= ROUND_BYTES_MAX - open->bytes;
@@ -96,9 +96,9 @@ void fanout_on_departure(struct fanout *fanout, uint64_t agent_id)
 {
     for (struct open_round *open = fanout->rounds, *next; open; open = next) {
         next = open->next;
-        for (size_t i = 0; i < open->round->questions.count; i++) {
-            if (awaits(&open->round->questions.items[i], agent_id)) {
-                settle(open, &open->round->questions.items[i], OUTCOME_ABSENT);
+        for (size_t i = 0; i < open->round->count; i++) {
+            if (awaits(&open->round->questions[i], agent_id)) {
+                settle(open, &open->round->questions[i], OUTCOME_ABSENT);
                 break; /* A round asks an agent once, and may be gone now. */
             }
         }

@@ -24,7 +24,8 @@ struct question {
 
 /* The request of a HUB_FAN_OUT errand. */
 struct round {
-    ARRAY(struct question) questions;
+    struct question *questions;
+    size_t count;
     uint64_t timeout_ns;
 };
 

@@ -22,21 +22,24 @@ struct target {
 /* The ranks that one agent is asked for. */
 struct visit {
     uint64_t agent_id;
+    const char *host;
     ARRAY(struct target) targets;
 };
 
 struct plan {
-    ARRAY(struct visit) visits;
-    struct index positions; /* From an agent's id to its visit, plus one. */
+    ARRAY(struct visit *) visits;
+    struct index by_agent;
 };
 
 static void plan_add(struct plan *plan, const char *job, const struct rank_status *rank)
 {
-    if (!index_get(&plan->positions, rank->agent_id)) {
-        ARRAY_PUSH(&plan->visits)->agent_id = rank->agent_id;
-        index_set(&plan->positions, rank->agent_id, plan->visits.count);
+    struct visit *visit = index_find(&plan->by_agent, rank->agent_id);
+    if (!visit) {
+        *ARRAY_PUSH(&plan->visits) = visit = NEW(struct visit);
+        visit->agent_id = rank->agent_id;
+        visit->host = rank->host;
+        index_put(&plan->by_agent, rank->agent_id, visit);
     }
-    struct visit *visit = &plan->visits.items[index_get(&plan->positions, rank->agent_id) - 1];
     *ARRAY_PUSH(&visit->targets) = (struct target){.job = job, .rank = rank};
 }
 
@@ -93,8 +96,7 @@ static void add_absent(struct job_dump *dump, const struct visit *visit, enum ou
     struct rankset ranks = {0};
     for (size_t i = 0; i < visit->targets.count; i++)
         rankset_add(&ranks, visit->targets.items[i].rank->process.rank);
-    char *reason =
-        xasprintf("the agent on %s %s", visit->targets.items[0].rank->host, causes[outcome]);
+    char *reason = xasprintf("the agent on %s %s", visit->host, causes[outcome]);
     job_dump_add_absence(dump, &ranks, reason);
     free(reason);
     rankset_free(&ranks);
@@ -121,14 +123,15 @@ static int carry_out(struct plan *plan, struct actor *hub, const struct job_dump
     struct round round = {.timeout_ns = request->timeout_ns
                                             ? MIN(request->timeout_ns, GATHER_TIMEOUT_MAX_NS)
                                             : GATHER_TIMEOUT_NS};
+    round.questions = xcalloc(plan->visits.count, sizeof(struct question));
+    round.count = plan->visits.count;
     for (size_t i = 0; i < plan->visits.count; i++)
-        write_question(&plan->visits.items[i], request, round.timeout_ns,
-                       ARRAY_PUSH(&round.questions));
+        write_question(plan->visits.items[i], request, round.timeout_ns, &round.questions[i]);
     int rc = errand_run(hub, HUB_FAN_OUT, &round, err);
 
-    for (size_t i = 0; i < round.questions.count; i++) {
-        struct question *question = &round.questions.items[i];
-        struct visit *visit = &plan->visits.items[i];
+    for (size_t i = 0; i < plan->visits.count; i++) {
+        struct question *question = &round.questions[i];
+        struct visit *visit = plan->visits.items[i];
         struct dump *answer = NEW(struct dump);
         if (question->outcome == OUTCOME_ANSWERED &&
             dump_decode(span_of(&question->reply), answer) == 0)
@@ -140,9 +143,9 @@ static int carry_out(struct plan *plan, struct actor *hub, const struct job_dump
         buffer_free(&question->reply);
         free(visit->targets.items);
     }
-    free(round.questions.items);
+    free(round.questions);
     free(plan->visits.items);
-    index_free(&plan->positions);
+    index_free_with_values(&plan->by_agent);
     job_dump_sort(dump);
     return rc;
 }

@@ -12,7 +12,7 @@ struct http;
 
 /* Reads or creates DATA/token. On success it takes the listener, and sets that to -1. */
 int http_start(int *listener, const struct address *bound, const char *data,
-               struct service *service, struct http **http, struct error *err);
+               struct service *service, struct http **out, struct error *err);
 
 /* A URL with the token in it. */
 const char *http_link(const struct http *http);

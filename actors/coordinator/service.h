@@ -12,8 +12,9 @@
 #include "wire/protocol.h"
 
 #define SERVICE_READERS_MAX 16
-#define SERVICE_SLOW_MAX 12 /* Profiles, dumps and queries at once. The rest are left for status.  \
-                             */
+#define SERVICE_SLOW_MAX                                                                           \
+    12 /* Profiles, dumps and queries at once. The rest are left for status.                       \
+        */
 
 struct service;
 

@@ -107,7 +107,9 @@ static int add_dump(struct store *store, const struct job_dump *dump, struct err
     }
     char request_id[UUID_SIZE];
     uuid_make(request_id);
-    int rc = !store_add_dumps ? 0 : store_add_dumps(store, request_id, entries, dump->processes.count, err);
+    int rc = !store_add_dumps
+                 ? 0
+                 : store_add_dumps(store, request_id, entries, dump->processes.count, err);
     free(entries);
     return rc;
 }

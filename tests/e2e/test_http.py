@@ -85,7 +85,10 @@ def test_the_routes_answer_as_the_commands_do(lab):
     assert request(lab, "/v1/profile?type=wall")[1] == lab.json("profile", "--type", "wall")
     assert parse_folded(request(lab, "/v1/profile?format=folded&ranks=0")[1]) == lab.folded()
     sql = "SELECT rank, pid FROM ranks"
-    assert request(lab, "/v1/query", {"sql": sql}) == (200, {"rows": [{"rank": 0, "pid": rank.pid}]})
+    assert request(lab, "/v1/query", {"sql": sql}) == (
+        200,
+        {"rows": [{"rank": 0, "pid": rank.pid}]},
+    )
     assert request(lab, "/v1/query?format=csv", {"sql": sql})[1].split() == [
         "rank,pid",
         f"0,{rank.pid}",
