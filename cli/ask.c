@@ -181,5 +181,3 @@ int ask_import(const struct options *options, const struct buffer *request, stru
     buffer_append(&inquiry.request, request->data, request->size);
     return conclude(&inquiry, ask(options, &inquiry, err));
 }
-#pragma weak query_request_encode
-#pragma weak table_decode

@@ -92,5 +92,3 @@ int answer_request(struct service *service, uint64_t kind, struct span request,
         return not_understood(err);
     }
 }
-#pragma weak query_request_decode
-#pragma weak table_encode

@@ -209,5 +209,3 @@ void api_answer(struct service *service, const struct api_request *request,
         api_fail(response, status_for(rc), &err);
     api_options_clear(&options);
 }
-#pragma weak table_write_csv
-#pragma weak table_write_json

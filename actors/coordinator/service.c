@@ -190,5 +190,3 @@ int service_import(struct service *service, struct span import, struct error *er
     return service->writer ? errand_run(service->writer, WRITER_IMPORT, &import, err)
                            : store_import(service->store, import.data, import.size, err);
 }
-#pragma weak store_import
-#pragma weak store_query

@@ -12,7 +12,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#pragma weak store_add_dumps
 struct writer {
     struct actor *actor, *hub;
     struct store *store;
@@ -107,9 +106,7 @@ static int add_dump(struct store *store, const struct job_dump *dump, struct err
     }
     char request_id[UUID_SIZE];
     uuid_make(request_id);
-    int rc = !store_add_dumps
-                 ? 0
-                 : store_add_dumps(store, request_id, entries, dump->processes.count, err);
+    int rc = store_add_dumps(store, request_id, entries, dump->processes.count, err);
     free(entries);
     return rc;
 }
@@ -159,5 +156,3 @@ void writer_free(struct writer *writer)
         actor_free(writer->actor);
     free(writer);
 }
-#pragma weak store_import
-#pragma weak store_add_dumps

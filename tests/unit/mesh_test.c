@@ -45,6 +45,11 @@ static void stop_coordinator(void)
     rig.coordinator = NULL;
 }
 
+static void destroy_dump(void *dump)
+{
+    dump_free(dump);
+}
+
 static int answer_dump(void *state, struct message *message, struct error *err)
 {
     (void)err;
@@ -56,9 +61,10 @@ static int answer_dump(void *state, struct message *message, struct error *err)
     process->process = host->rank;
     struct dump_thread *thread = ARRAY_PUSH(&process->threads);
     ARRAY_PUSH(&thread->frames)->frame = frame_new(&(struct frame){.name = "train"});
-    struct message reply = {.type = AGENT_DUMP_REPLY, .tag = message->tag, .payload = dump};
-    if (actor_send(uplink_actor(host->uplink), reply) < 0)
-        dump_free(dump);
+    actor_post(uplink_actor(host->uplink), (struct message){.type = AGENT_DUMP_REPLY,
+                                                            .tag = message->tag,
+                                                            .payload = dump,
+                                                            .destroy = destroy_dump});
     return 0;
 }
 
