@@ -168,15 +168,30 @@ static const struct dump_local *find_local(const struct dump_frame *frame, const
     return NULL;
 }
 
+/* Addresses differ from process to process, and would make equal variables look different. */
+static void append_without_addresses(struct buffer *out, const char *repr)
+{
+    static const char lead[] = " at 0x";
+    for (const char *at; (at = strstr(repr, lead));) {
+        const char *digits = at + strlen(lead), *end = digits + strspn(digits, "0123456789abcdef");
+        buffer_append(out, repr, (size_t)((*end == '>' ? at : end) - repr));
+        repr = end;
+    }
+    buffer_puts(out, repr);
+}
+
 static void print_local(struct output *out, const struct dump_group *group,
                         const struct shown_stack *stacks, size_t depth, const char *name)
 {
     struct tallies values = {0};
     for (size_t i = 0; i < group->members.count; i++) {
         const struct dump_local *local = find_local(stacks[i].frames.items[depth], name);
-        if (local)
-            tallies_add(&values, VARIANTS_MAX, local->repr ? local->repr : "?",
-                        rank_of(&group->members.items[i]));
+        if (!local)
+            continue;
+        struct buffer value = {0};
+        append_without_addresses(&value, local->repr ? local->repr : "?");
+        tallies_add(&values, VARIANTS_MAX, buffer_text(&value), rank_of(&group->members.items[i]));
+        buffer_free(&value);
     }
     for (size_t i = 0; i < values.entries.count; i++) {
         const struct tally *value = &values.entries.items[i];

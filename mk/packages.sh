@@ -5,17 +5,12 @@ set -euo pipefail
 source "$(dirname "$0")/apt.sh"
 
 build=(
-    clang gcc libc6-dev make pkg-config
-    libbpf-dev libelf-dev libiberty-dev libjson-c-dev libmicrohttpd-dev libmsgpack-dev
+    'bpftool|linux-tools-generic' clang gcc libc6-dev make pkg-config
+    libbpf-dev libelf-dev libiberty-dev libjson-c-dev libmicrohttpd-dev
+    'libmsgpack-c-dev|libmsgpack-dev'
     libprotobuf-c-dev libsqlite3-dev libssl-dev libuv1-dev libxxhash-dev libzstd-dev zlib1g-dev
 )
 tests=(ca-certificates g++ iproute2 libcmocka-dev libdw-dev procps python3 python3-venv)
 linters=(clang-format clang-tidy shellcheck)
 
-# Ubuntu ships bpftool with a kernel's tools. Any version of it can write a skeleton.
-if is_ubuntu; then
-    build+=(linux-tools-generic)
-else
-    build+=(bpftool)
-fi
 apt_install "${build[@]}" "${tests[@]}" "${linters[@]}"

@@ -52,9 +52,5 @@ for minor in 13 14; do
 done
 conda_peer torch torchrun python=3.12 pytorch-cpu numpy py-spy
 
-if is_ubuntu; then
-    apt_install busybox-static cpio qemu-system-x86
-else
-    apt_install busybox-static cpio qemu-system-x86 linux-perf
-fi
+apt_install busybox-static cpio 'linux-perf|linux-tools-generic' qemu-system-x86
 kernel_peer

@@ -29,7 +29,7 @@ demo: $(BUILD)/rankscope
 	@rm -rf $(BUILD)/demo
 	$(call DEMO,run) --job demo -- python3 examples/demo.py
 	$(call DEMO,status)
-	$(call DEMO,profile) --type wall
-	$(call DEMO,profile) --type wall --ranks 2 --against 0-1,3
+	$(call DEMO,profile)
+	$(call DEMO,profile) --ranks 2 --against 0-1,3
 	$(call DEMO,profile) --type wall --format svg -o $(BUILD)/demo.svg
 	@echo "Rank 2 is slow in decode_record, and the others wait for it. See also $(BUILD)/demo.svg."

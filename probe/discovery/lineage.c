@@ -37,12 +37,14 @@ static void open_seat(struct lineage *lineage, struct member *member, const stru
     member->process.seat = member->process.id;
 }
 
-/* The seat that a daemon must have come from, or 0. */
-static uint64_t find_origin(const struct lineage *lineage, const struct claim *claim)
+/* The seat that a daemon came from, or 0. A process that follows a dead rank is a new rank. */
+static uint64_t find_origin(const struct lineage *lineage, const struct member *member,
+                            const struct claim *claim)
 {
     INDEX_EACH (slot, &lineage->seats) {
         const struct seat *seat = slot->pointer;
-        if (claims_are_equal(&seat->claim, claim))
+        if ((seat->rank || slot->key == member->process.seat) &&
+            claims_are_equal(&seat->claim, claim))
             return slot->key;
     }
     return 0;
@@ -57,7 +59,7 @@ static void choose_seat(struct lineage *lineage, struct member *member, uint64_t
     bool claims = claim_find(&member->variables, &member->inherited, &claim) &&
                   !(outer && claims_are_equal(&outer->claim, &claim));
     if (claims) {
-        process->seat = member->adopted && !own ? find_origin(lineage, &claim) : 0;
+        process->seat = member->adopted && !own ? find_origin(lineage, member, &claim) : 0;
         if (process->seat)
             return;
         open_seat(lineage, member, &claim, now_ns);

@@ -48,7 +48,7 @@ static void title_from_command(struct subject *subject)
     buffer_free(&arguments);
 }
 
-static void learn_program(struct subject *subject, uint64_t now_ns)
+static void learn_program(struct subject *subject, bool same_stack, uint64_t now_ns)
 {
     struct member *member = &subject->member;
     char path[PATH_MAX], own_path[PATH_MAX];
@@ -57,6 +57,8 @@ static void learn_program(struct subject *subject, uint64_t now_ns)
             return; /* It is exiting, or has gained privileges. */
         TEXT_COPY(path, subject->stat.name);
     }
+    if (same_stack && !strcmp(path, member->process.executable))
+        return; /* It has only renamed itself. */
     subject->environment = (struct environment){0};
     subject->executed_ns = now_ns;
     subject->titled = false;
@@ -89,7 +91,7 @@ struct subject *subject_new(pid_t pid, const struct proc_stat *stat, const struc
     subject->stat = *stat;
     subject->command = command;
     subject->refreshed_ns = now_ns;
-    learn_program(subject, now_ns);
+    learn_program(subject, false, now_ns);
     if (parent) {
         member->parent_id = parent->member.process.id;
         /* A fork has its parent's layout, which spares a pool of workers the search. */
@@ -108,12 +110,12 @@ bool subject_refresh(struct subject *subject, uint64_t now_ns)
         return rc != -ESRCH;
     if (stat.start_ticks != subject->stat.start_ticks || !procfs_is_alive(&stat))
         return false;
-    bool executed =
-        stat.stack_start != subject->stat.stack_start || strcmp(stat.name, subject->stat.name) != 0;
+    bool same_stack = stat.stack_start == subject->stat.stack_start;
+    bool same_name = !strcmp(stat.name, subject->stat.name);
     subject->stat = stat;
     subject->refreshed_ns = now_ns;
-    if (executed)
-        learn_program(subject, now_ns);
+    if (!same_stack || !same_name)
+        learn_program(subject, same_stack, now_ns);
     return true;
 }
 

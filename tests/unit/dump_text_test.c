@@ -100,9 +100,12 @@ TEST(a_variable_that_differs_is_shown_with_its_ranks)
         struct dump_frame *frame = dump.processes.items[rank].dump.threads.items[0].frames.items;
         *ARRAY_PUSH(&frame->locals) =
             (struct dump_local){.name = xstrdup("step"), .repr = xstrdup(rank == 3 ? "8" : "7")};
+        *ARRAY_PUSH(&frame->locals) = (struct dump_local){
+            .name = xstrdup("batch"), .repr = xasprintf("[<Tensor at 0x%zx>]", rank)};
     }
     assert_non_null(strstr(text((struct dump_view){0}),
-                           "        step = 7  (ranks 0-1)\n        step = 8  (rank 3)\n"));
+                           "        step = 7  (ranks 0-1)\n        step = 8  (rank 3)\n"
+                           "        batch = [<Tensor>]\n"));
 }
 
 TEST(recursion_is_counted_and_a_jobs_text_cannot_steer_the_terminal)

@@ -232,9 +232,10 @@ TEST(orphans_keep_their_identity_and_daemons_find_theirs)
     uint64_t seat = look(worker)->seat;
     end(torchrun);
     assert_role(rank, ROLE_RANK, 2);
-    end(rank);
     struct member *daemon = start(NULL, "python3", STATIC_JOB "RANK=2");
     daemon->adopted = true;
+    assert_role(daemon, ROLE_WORKER, 2);
+    end(rank);
     assert_role(worker, ROLE_WORKER, 2);
     assert_role(daemon, ROLE_WORKER, 2);
     assert_int_equal(daemon->process.seat, seat);
@@ -242,6 +243,16 @@ TEST(orphans_keep_their_identity_and_daemons_find_theirs)
     end(daemon);
     lineage_classify(&lineage, now_ns);
     assert_int_equal(lineage.seats.count, 0);
+}
+
+TEST(a_rank_that_replaces_a_dead_one_is_not_its_daemon)
+{
+    struct member *first = start(NULL, "python3", SLURM_TASK);
+    assert_role(start(first, "python3", SLURM_TASK), ROLE_WORKER, 1);
+    end(first);
+    struct member *second = start(NULL, "python3", SLURM_TASK);
+    second->adopted = true;
+    assert_role(second, ROLE_RANK, 1);
 }
 
 TEST(a_whole_host_has_no_jobs_of_one_rank_and_a_given_name_wins)
@@ -335,6 +346,7 @@ int main(void)
         cmocka_unit_test_teardown(a_parent_that_joins_the_ranks_that_it_started_is_a_rank_again,
                                   reset),
         cmocka_unit_test_teardown(orphans_keep_their_identity_and_daemons_find_theirs, reset),
+        cmocka_unit_test_teardown(a_rank_that_replaces_a_dead_one_is_not_its_daemon, reset),
         cmocka_unit_test_teardown(a_whole_host_has_no_jobs_of_one_rank_and_a_given_name_wins,
                                   reset),
         cmocka_unit_test_teardown(
