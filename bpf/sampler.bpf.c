@@ -16,6 +16,7 @@
 #define PAGE 4096
 #define PID_LEVELS_MAX 8
 #define EAGER_SAMPLES 4
+#define SEEN_CODE_SLOTS 65536
 
 /* The kernel offers its helpers for reading memory only to programs that declare this. */
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -32,10 +33,16 @@ const volatile __u64 wake_at_bytes;
         __type(value, value_type);                                                                 \
     } name SEC(".maps")
 
+/* What `sample` has cost, in nanoseconds. Tools read it by this name. */
+MAP(sample_cost_ns, BPF_MAP_TYPE_PERCPU_ARRAY, 1, 0, __u32, __u64);
+
+/* Recently seen fingerprints. New code is read at once: a module's is freed after its import. */
+static __u32 seen_code[SEEN_CODE_SLOTS];
+
 struct scratch {
     struct walk walk;
     __u64 thread_pointer, interpreter, thread, frame, cframe;
-    __u32 depth, outcome;
+    __u32 depth, outcome, has_new_code;
     struct python_frame frames[PYTHON_FRAMES_MAX];
 };
 
@@ -156,8 +163,13 @@ __noinline int climb_step(void)
         s->outcome = PYTHON_TORN;
         return 0;
     }
-    if (frame->code)
-        frame->fingerprint = walk_fingerprint(&s->walk, frame->code);
+    if (frame->code) {
+        __u32 fingerprint = walk_fingerprint(&s->walk, frame->code);
+        __u32 *seen = &seen_code[(fingerprint >> 1) % SEEN_CODE_SLOTS];
+        frame->fingerprint = fingerprint;
+        if (*seen != fingerprint)
+            s->has_new_code = *seen = fingerprint;
+    }
     s->depth = depth + 1;
     return 1;
 }
@@ -181,7 +193,7 @@ __noinline int climb_all(void)
 static __always_inline void walk_python(struct scratch *s, const struct watch *watch,
                                         const struct thread_state *thread)
 {
-    s->depth = 0;
+    s->depth = s->has_new_code = 0;
     s->outcome = PYTHON_WHOLE;
     s->frame = s->cframe = s->thread = 0;
     if (!watch->python_runtime)
@@ -254,8 +266,7 @@ DEFINE_EMIT(48)
 DEFINE_EMIT(160)
 _Static_assert(USER_STACK_MAX + PYTHON_FRAMES_MAX * sizeof(struct python_frame) <= 160 * 1024, "");
 
-SEC("perf_event")
-int sample(void *context)
+static __always_inline int take_sample(void *context, __u64 now_ns)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     __u32 pid;
@@ -270,14 +281,15 @@ int sample(void *context)
     thread->kernel_depth = bpf_get_stack(context, head->at.kernel, sizeof(head->at.kernel), 0) >> 3;
     walk_python(s, watch, thread);
     head->type = RECORD_SAMPLE;
-    head->taken_ns = bpf_ktime_get_ns();
+    head->taken_ns = now_ns;
     head->stack_size = thread->stack_start ? stack_size_in_use(thread) : 0;
     head->python_depth = s->depth;
     head->python_outcome = s->outcome;
     head->python_cframe = s->cframe;
 
     __u64 flags = BPF_RB_NO_WAKEUP;
-    if (watch->eager || bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) > wake_at_bytes)
+    if (watch->eager || s->has_new_code ||
+        bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) > wake_at_bytes)
         flags = BPF_RB_FORCE_WAKEUP;
     if (watch->eager)
         watch->eager--;
@@ -288,6 +300,16 @@ int sample(void *context)
                                  : emit_160(flags);
     if (rc)
         __sync_fetch_and_add(&watch->lost, 1);
+    return 0;
+}
+
+SEC("perf_event")
+int sample(void *context)
+{
+    __u64 started_ns = bpf_ktime_get_ns(), *cost_ns = only_entry(&sample_cost_ns);
+    take_sample(context, started_ns);
+    if (cost_ns)
+        *cost_ns += bpf_ktime_get_ns() - started_ns;
     return 0;
 }
 

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "metrics/dictionary.h"
+#include "metrics/event.h"
 #include "metrics/process.h"
+#include "metrics/series.h"
 
 #define THREAD_NAME_SIZE 48 /* The kernel's 15 bytes, even if each becomes a replacement mark. */
 #define PHASE_NAME_SIZE 128
@@ -14,7 +16,7 @@ enum origin {
     ORIGINS,
 };
 
-/* Every process that has a sample in the batch, or whose record changed. */
+/* Every process that has a sample, series or event in the batch, or whose record changed. */
 struct batch_process {
     struct process process;
     uint64_t lost_samples; /* In this window: due, but not captured or not readable. */
@@ -24,7 +26,7 @@ struct batch_thread {
     uint64_t process_id;
     int32_t tid;
     char name[THREAD_NAME_SIZE];
-    char phase[PHASE_NAME_SIZE]; /* Empty outside a phase. */
+    char phase[PHASE_NAME_SIZE]; /* Its open phases, joined by " / "; or empty. */
 };
 
 struct sample {
@@ -41,6 +43,8 @@ struct batch {
     ARRAY(struct batch_process) processes;
     ARRAY(struct batch_thread) threads;
     ARRAY(struct sample) samples;
+    ARRAY(struct series) series;
+    ARRAY(struct event) events;
     struct dictionary
         dictionary; /* From the sampler, every stack; from the wire, those asked for. */
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/memory.h"
+#include "metrics/batch.h"
 
 #include <stdint.h>
 
@@ -12,7 +13,10 @@ struct rank_pulse {
     double cpu_percent;
     uint64_t rss_bytes;
     uint64_t samples, lost_samples; /* On-CPU samples and losses since this agent started. */
-    char notice[256];               /* Why its stacks are missing or partial; usually empty. */
+    bool has_step;
+    uint64_t step;
+    char phase[PHASE_NAME_SIZE]; /* Its open phases, joined by " / "; or empty. */
+    char notice[256];            /* Why its stacks are missing or partial; usually empty. */
 };
 
 struct pulse {

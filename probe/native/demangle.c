@@ -54,6 +54,23 @@ static void append_without_template_arguments(struct buffer *out, const char *na
     }
 }
 
+/* libiberty gives up on some nested lambdas. The scopes that the name starts with still help. */
+static void append_leading_scopes(struct buffer *out, const char *symbol)
+{
+    size_t start = out->size;
+    char *at =
+        (char *)symbol + (text_starts_with(symbol, "_Z") ? strspn(symbol + 1, "ZNK") + 1 : 0);
+    while (at > symbol && *at >= '1' && *at <= '9') {
+        size_t length = strtoul(at, &at, 10);
+        if (strnlen(at, length) < length)
+            break;
+        buffer_append(out, at, length);
+        buffer_puts(out, "::");
+        at += length;
+    }
+    buffer_puts(out, out->size > start ? "..." : symbol);
+}
+
 static void cut_suffixes(char *symbol)
 {
     static const char *const suffixes[] = {"@",          ".cold",  ".part.",
@@ -71,7 +88,7 @@ void demangle(char *symbol, struct buffer *out)
     cut_suffixes(symbol);
     struct expansion expansion = {0};
     if (symbol[0] != '_' || !expand(symbol, &expansion))
-        buffer_puts(out, symbol);
+        append_leading_scopes(out, symbol);
     else if (expansion.text.size > READABLE_LENGTH)
         append_without_template_arguments(out, expansion.text.data);
     else

@@ -1,0 +1,49 @@
+/* How much one counter or histogram of one process changed in one window. */
+#pragma once
+
+#include "base/memory.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* As in OpenTelemetry: bucket i holds magnitudes in (2^(i/16), 2^((i+1)/16)]. */
+#define HISTOGRAM_SCALE 4
+
+struct bucket {
+    int32_t index;
+    uint64_t count;
+};
+
+struct buckets {
+    ARRAY(struct bucket) used; /* In order of index, and none empty. */
+};
+
+/* It starts zeroed. `min` and `max` mean nothing while `count` is 0. */
+struct histogram {
+    uint64_t count, zero_count;
+    double sum, min, max;
+    struct buckets positive, negative;
+};
+
+struct label {
+    char *key, *value;
+};
+
+/* These numbers are stored. */
+enum series_kind {
+    SERIES_COUNTER = 0,
+    SERIES_HISTOGRAM = 1,
+    SERIES_KINDS,
+};
+
+struct series {
+    uint64_t process_id;
+    enum series_kind kind;
+    char *name;
+    ARRAY(struct label) labels; /* In order of key. */
+    double value;               /* Of a counter. Whole numbers add exactly up to 2^53. */
+    struct histogram histogram;
+};
+
+/* Frees what it holds. */
+void series_clear(struct series *series);
