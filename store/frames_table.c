@@ -21,18 +21,24 @@ enum {
 
 struct frames_scan {
     bool folded;
-    int64_t stack_id; /* The current stack, or just below the first. */
-    struct dictionary dictionary;
-    struct frame *frames[STACK_DEPTH_MAX];
-    size_t count, next_depth;
+    int64_t stack_id;             /* The current stack, or just below the first. */
+    ARRAY(struct frame *) frames; /* Root first. Retained, since the cache may be emptied. */
+    size_t next_depth;
     struct buffer label;
 };
+
+static void drop_frames(struct frames_scan *state)
+{
+    while (state->frames.count)
+        frame_release(state->frames.items[--state->frames.count]);
+    state->next_depth = 0;
+}
 
 static void start_unfolded(struct scan *scan)
 {
     struct frames_scan *state = scan->state;
     state->stack_id = MAX(scan->bounds[STACK_ID].min, 1) - 1;
-    state->count = state->next_depth = 0;
+    drop_frames(state);
 }
 
 static void start_folded(struct scan *scan)
@@ -54,28 +60,32 @@ static bool load_next_stack(struct scan *scan)
                          INT(state->stack_id), INT(last));
     if (!id)
         return false;
-    if (state->dictionary.stacks.count > STACKS_CACHED_MAX)
-        dictionary_free(&state->dictionary);
-    if (!stacks_load(store, &state->dictionary, (uint64_t)id)) {
+    struct dictionary *cache = &scan->query->stacks;
+    if (cache->stacks.count > STACKS_CACHED_MAX)
+        dictionary_free(cache);
+    if (!stacks_load(store, cache, (uint64_t)id)) {
         database_fail_damaged(store, "a sampled stack is missing or altered");
         return false;
     }
     state->stack_id = id;
-    state->count = dictionary_expand(&state->dictionary, (uint64_t)id, state->frames);
+    struct frame *frames[STACK_DEPTH_MAX];
+    size_t depth = dictionary_expand(cache, (uint64_t)id, frames);
     if (state->folded)
-        state->count = plumbing_fold(state->frames, state->count);
-    state->next_depth = 0;
+        depth = plumbing_fold(frames, depth);
+    drop_frames(state);
+    for (size_t i = 0; i < depth; i++)
+        *ARRAY_PUSH(&state->frames) = frame_retain(frames[i]);
     return true;
 }
 
 static bool next(struct scan *scan)
 {
     struct frames_scan *state = scan->state;
-    while (state->next_depth >= state->count)
+    while (state->next_depth >= state->frames.count)
         if (!load_next_stack(scan))
             return false;
     size_t depth = state->next_depth++;
-    const struct frame *frame = state->frames[state->count - 1 - depth];
+    const struct frame *frame = state->frames.items[state->frames.count - 1 - depth];
     buffer_truncate(&state->label, 0);
     label_append(&state->label, frame);
     scan->row_id = hash_pair((uint64_t)state->stack_id, depth);
@@ -95,7 +105,8 @@ static bool next(struct scan *scan)
 static void release(struct scan *scan)
 {
     struct frames_scan *state = scan->state;
-    dictionary_free(&state->dictionary);
+    drop_frames(state);
+    free(state->frames.items);
     buffer_free(&state->label);
 }
 

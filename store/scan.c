@@ -131,7 +131,7 @@ static int table_plan(sqlite3_vtab *base, sqlite3_index_info *info)
         discount *= 0.9;
     }
     info->estimatedCost = cost * discount;
-    info->estimatedRows = (sqlite3_int64)info->estimatedCost + 1;
+    info->estimatedRows = (sqlite3_int64)MIN(info->estimatedCost, 1e6) + 1;
     info->idxStr = sqlite3_mprintf("%s", buffer_text(&plan));
     info->needToFreeIdxStr = 1;
     buffer_free(&plan);

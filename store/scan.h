@@ -15,6 +15,7 @@ struct query {
     const struct query_request *request;
     const struct live_source *live;
     struct snapshot *snapshot; /* NULL until a live table is read. */
+    struct dictionary stacks;  /* A cache, kept here since a subquery reopens its table per row. */
     const atomic_bool *cancelled;
     uint64_t deadline_ns;
 };

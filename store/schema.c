@@ -5,6 +5,12 @@
 
 #define APPLICATION_ID 0x726b7363 /* "rksc" */
 
+#define PROCESS_COLUMNS                                                                            \
+    "  j.name AS job, attempt, rank, local_rank, world_size, host, pid,"                           \
+    "  nullif(container, '') AS container, executable, start_ns, end_ns,"                          \
+    "  iif(wait_status & 127, 128 + (wait_status & 127), wait_status >> 8 & 255) AS exit_status,"  \
+    "  nullif(wait_status & 127, 0) AS exit_signal"
+
 /* A file's version is how many of these it has had. Add steps; never edit one that was released. */
 static const char *const steps[] = {
     /* What agents send. Users read it through the views of the next step. */
@@ -29,7 +35,7 @@ static const char *const steps[] = {
     "  start_ns INTEGER NOT NULL, end_ns INTEGER, wait_status INTEGER,"
     "  samples INTEGER NOT NULL, lost_samples INTEGER NOT NULL,"
     "  first_window_ns INTEGER NOT NULL) STRICT;"
-    "CREATE INDEX raw_processes_by_rank ON raw_processes (job, role, attempt, rank);"
+    "CREATE INDEX raw_processes_by_rank ON raw_processes (job, role, rank, attempt);"
     "CREATE INDEX raw_processes_by_seat ON raw_processes (seat, role);"
 
     "CREATE TABLE raw_frames ("
@@ -75,16 +81,12 @@ static const char *const steps[] = {
     "CREATE INDEX pyspy_local_variables_by_frame"
     "  ON pyspy_local_variables (dump_id, thread_id, frame_depth);"
 
-    "CREATE VIEW processes AS SELECT"
-    "  j.name AS job, attempt, rank, iif(role = 0, 'rank', 'worker') AS role, local_rank,"
-    "  world_size, host, pid, nullif(container, '') AS container, executable, start_ns, end_ns,"
-    "  iif(wait_status & 127, 128 + (wait_status & 127), wait_status >> 8 & 255) AS exit_status,"
-    "  nullif(wait_status & 127, 0) AS exit_signal, samples, lost_samples"
-    "  FROM raw_processes p JOIN raw_jobs j ON j.id = p.job;"
+    "CREATE VIEW processes AS SELECT" PROCESS_COLUMNS ","
+    "  iif(role = 0, 'rank', 'worker') AS role, samples, lost_samples"
+    "  FROM raw_processes p JOIN raw_jobs j ON j.id = p.job WHERE p.role IN (0, 1);"
 
-    "CREATE VIEW ranks AS SELECT"
-    "  job, attempt, rank, local_rank, world_size, host, pid, container, executable, start_ns,"
-    "  end_ns, exit_status, exit_signal FROM processes WHERE role = 'rank';"
+    "CREATE VIEW ranks AS SELECT" PROCESS_COLUMNS
+    "  FROM raw_processes p JOIN raw_jobs j ON j.id = p.job WHERE p.role = 0;"
 
     /* These views put the tables of store/scan.h where a user looks for tables. */
     "CREATE VIEW samples AS SELECT * FROM scan_samples;"

@@ -263,5 +263,6 @@ int store_query(struct store *store, const struct query_request *request,
         rankset_add_all(&table->missing, &query.snapshot->missing);
     store_close(query.store);
     snapshot_free(query.snapshot);
+    dictionary_free(&query.stacks);
     return rc;
 }
