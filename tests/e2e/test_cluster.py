@@ -1,6 +1,7 @@
 """A coordinator and its agents as separate processes, and what goes wrong between them."""
 
 import json
+import resource
 import signal
 import socket
 import stat
@@ -59,6 +60,35 @@ def test_an_agent_outlasts_a_late_and_then_killed_coordinator(lab):
     lab.key.unlink()
     assert lab.folded() == live
     assert lab.json("status")["live"] is False
+
+
+def test_batches_wait_with_their_agent_while_the_store_cannot_be_written(lab):
+    coordinator = lab.coordinator()
+    rank, agent = add_host(lab, 0, 1, SPIN)
+    lab.wait_for_ranks(1)
+    limits = resource.prlimit(coordinator.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(coordinator.pid, resource.RLIMIT_FSIZE, (4096, limits[1]))
+    assert "this dump was not stored" in lab.run("dump").stderr
+    counted = lab.wait_for_ranks(1, samples=10)[0]["samples"]
+    rank.kill()
+    agent.wait_for_output("cannot store batch")
+
+    resource.prlimit(coordinator.pid, resource.RLIMIT_FSIZE, limits)
+    wait_for_states(lab, "exited")
+    assert sum(lab.folded().values()) >= counted
+    assert lab.json("status")["agents"][0]["dropped_batches"] == 0
+
+
+def test_a_new_agent_takes_over_the_ranks_of_a_killed_one(lab):
+    lab.coordinator()
+    rank, agent = add_host(lab, 0, 1)
+    lab.wait_for_ranks(1)
+    agent.kill()
+    wait_for_states(lab, "unreachable")
+    lab.agent("--pid", rank.pid, "--host", "n0")
+    wait_for_states(lab, "waiting")
+    assert [a["connected"] for a in lab.json("status")["agents"]] == [True]
+    assert [d["pid"] for d in lab.json("dump")["dumps"]] == [rank.pid]
 
 
 def test_a_frozen_agent_costs_a_dump_only_its_own_ranks(lab):
