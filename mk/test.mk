@@ -30,6 +30,7 @@ demo: $(BUILD)/rankscope
 	$(call DEMO,run) --job demo -- python3 examples/demo.py
 	$(call DEMO,status)
 	$(call DEMO,profile)
-	$(call DEMO,profile) --ranks 2 --against 0-1,3
+	$(call DEMO,profile) --ranks 2 --against 0-1,3 -o $(BUILD)/demo.txt
+	@sed '/CALL TREE/,$$d' $(BUILD)/demo.txt
 	$(call DEMO,profile) --type wall --format svg -o $(BUILD)/demo.svg
 	@echo "Rank 2 is slow in decode_record, and the others wait for it. See also $(BUILD)/demo.svg."
