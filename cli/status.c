@@ -18,14 +18,15 @@ static const enum style state_styles[RANK_STATES] = {
     [RANK_STOPPED] = STYLE_YELLOW, [RANK_EXITED] = STYLE_DIM,    [RANK_UNREACHABLE] = STYLE_RED,
 };
 
-/* A title that starts with '>' is aligned to the right. */
+/* A title that starts with '>' is aligned to the right. One more column follows, for remarks. */
 static struct grid grid_with_titles(const char *const *titles, size_t count)
 {
-    struct grid grid = {.columns = count};
+    struct grid grid = {.columns = count + 1};
     for (size_t i = 0; i < count; i++) {
         bool right = *titles[i] == '>';
         grid_add(&grid, right ? ALIGN_RIGHT : ALIGN_LEFT, STYLE_DIM, "%s", titles[i] + right);
     }
+    grid_add(&grid, ALIGN_LEFT, STYLE_PLAIN, "%s", "");
     return grid;
 }
 
@@ -47,7 +48,24 @@ static void summarize(const struct job_status *job, struct buffer *out)
         rankset_free(&by_state[state]);
 }
 
-static void add_rank_row(struct grid *grid, const struct rank_status *rank)
+static bool reports_progress(const struct job_status *job)
+{
+    for (size_t i = 0; i < job->ranks.count; i++)
+        if (job->ranks.items[i].pulse.has_step || *job->ranks.items[i].pulse.phase)
+            return true;
+    return false;
+}
+
+static void add_progress(struct grid *grid, const struct rank_pulse *pulse)
+{
+    if (pulse->has_step)
+        grid_add(grid, ALIGN_RIGHT, STYLE_PLAIN, "%" PRIu64, pulse->step);
+    else
+        grid_add(grid, ALIGN_RIGHT, STYLE_PLAIN, "-");
+    grid_add(grid, ALIGN_LEFT, STYLE_PLAIN, "%s", *pulse->phase ? pulse->phase : "-");
+}
+
+static void add_rank_row(struct grid *grid, const struct rank_status *rank, bool with_progress)
 {
     struct buffer cpu = {0}, memory = {0}, note = {0};
     if (rank->has_pulse) {
@@ -70,6 +88,8 @@ static void add_rank_row(struct grid *grid, const struct rank_status *rank)
     grid_add(grid, ALIGN_RIGHT, STYLE_PLAIN, "%" PRIu64, rank->pulse.samples);
     grid_add(grid, ALIGN_RIGHT, rank->pulse.lost_samples ? STYLE_YELLOW : STYLE_PLAIN, "%" PRIu64,
              rank->pulse.lost_samples);
+    if (with_progress)
+        add_progress(grid, &rank->pulse);
     grid_add(grid, ALIGN_LEFT, rank->process.wait_status ? STYLE_YELLOW : STYLE_DIM, "%s",
              buffer_text(&note));
     buffer_free(&cpu);
@@ -80,7 +100,7 @@ static void add_rank_row(struct grid *grid, const struct rank_status *rank)
 static void print_job(struct output *out, const struct job_status *job, bool with_ranks)
 {
     static const char *const titles[] = {">RANK", "HOST",     ">PID",  "STATE", ">CPU",
-                                         ">RSS",  ">SAMPLES", ">LOST", ""};
+                                         ">RSS",  ">SAMPLES", ">LOST", ">STEP", "PHASE"};
     struct buffer summary = {0};
     summarize(job, &summary);
     output_styled(out, STYLE_BOLD, "job %s", job->name);
@@ -93,9 +113,10 @@ static void print_job(struct output *out, const struct job_status *job, bool wit
     buffer_free(&summary);
     if (!with_ranks || !job->ranks.count)
         return;
-    struct grid grid = grid_with_titles(titles, LENGTH(titles));
+    bool with_progress = reports_progress(job);
+    struct grid grid = grid_with_titles(titles, LENGTH(titles) - (with_progress ? 0 : 2));
     for (size_t i = 0; i < job->ranks.count; i++)
-        add_rank_row(&grid, &job->ranks.items[i]);
+        add_rank_row(&grid, &job->ranks.items[i], with_progress);
     grid_print(&grid, out);
 }
 
@@ -138,7 +159,7 @@ static void add_agent_row(struct grid *grid, const struct agent_status *agent, b
 
 static void print_text(struct output *out, const struct status *status, const char *data)
 {
-    static const char *const titles[] = {"AGENT", "LINK", "SAMPLER", ""};
+    static const char *const titles[] = {"AGENT", "LINK", "SAMPLER"};
     if (!status->jobs.count)
         buffer_puts(&out->text, "No jobs.\n");
     bool after_table = false;

@@ -1,8 +1,15 @@
 #include "health/rank_state.h"
 
-bool rank_pulse_is_busy(const struct rank_pulse *pulse)
+#include <string.h>
+
+static bool is_busy(const struct rank_pulse *pulse)
 {
     return pulse->cpu_percent >= RANK_BUSY_PERCENT;
+}
+
+bool rank_pulse_shows_work(const struct rank_pulse *before, const struct rank_pulse *now)
+{
+    return is_busy(now) || now->step != before->step || strcmp(now->phase, before->phase) != 0;
 }
 
 enum rank_state rank_state_of(const struct rank_signs *signs, uint64_t stall_after_ns)
@@ -16,7 +23,7 @@ enum rank_state rank_state_of(const struct rank_signs *signs, uint64_t stall_aft
         return signs->agent_dropped_batches ? RANK_UNREACHABLE : RANK_RUNNING;
     if (pulse->os_state == 'T' || pulse->os_state == 't')
         return RANK_STOPPED;
-    if (rank_pulse_is_busy(pulse))
+    if (is_busy(pulse))
         return RANK_RUNNING;
     if (signs->idle_ns >= stall_after_ns)
         return RANK_STALLED;

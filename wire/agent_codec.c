@@ -1,11 +1,14 @@
 #include "wire/agent_codec.h"
 
 #include "wire/packed.h"
+#include "wire/series_codec.h"
 #include "wire/values.h"
 
 /* A one-byte record unpacks to hundreds of bytes, so these lists have limits of their own. */
 #define PROCESSES_MAX (1u << 17)
 #define THREADS_MAX (1u << 20)
+#define SERIES_MAX (1u << 20)
+#define EVENTS_MAX (1u << 21)
 
 void hello_encode(const struct hello *hello, struct buffer *out)
 {
@@ -27,7 +30,7 @@ int hello_decode(struct span bytes, struct hello *hello)
 
 void pack_rank_pulse(struct buffer *out, const struct rank_pulse *rank)
 {
-    pack_array(out, 7);
+    pack_array(out, 10);
     pack_uint(out, rank->process_id);
     pack_int(out, rank->os_state & 0x7f);
     pack_double(out, rank->cpu_percent);
@@ -35,6 +38,9 @@ void pack_rank_pulse(struct buffer *out, const struct rank_pulse *rank)
     pack_uint(out, rank->samples);
     pack_uint(out, rank->lost_samples);
     pack_text(out, rank->notice);
+    pack_bool(out, rank->has_step);
+    pack_uint(out, rank->step);
+    pack_text(out, rank->phase);
 }
 
 void unpack_rank_pulse(struct record *in, struct rank_pulse *rank)
@@ -47,6 +53,9 @@ void unpack_rank_pulse(struct record *in, struct rank_pulse *rank)
     rank->samples = record_uint(&fields);
     rank->lost_samples = record_uint(&fields);
     RECORD_TEXT(&fields, rank->notice);
+    rank->has_step = record_bool(&fields);
+    rank->step = record_uint(&fields);
+    RECORD_TEXT(&fields, rank->phase);
 }
 
 void pack_pulse(struct buffer *out, const struct pulse *pulse)
@@ -93,7 +102,7 @@ int pulse_report_decode(struct span bytes, struct pulse_report *report)
 void batch_encode(const struct batch *batch, struct buffer *out)
 {
     struct buffer plain = {0};
-    pack_array(&plain, 6);
+    pack_array(&plain, 8);
     pack_uint(&plain, batch->start_ns);
     pack_uint(&plain, batch->end_ns);
     pack_uint(&plain, batch->period_ns);
@@ -122,6 +131,12 @@ void batch_encode(const struct batch *batch, struct buffer *out)
         pack_uint(&plain, sample->count);
         pack_uint(&plain, sample->ns);
     }
+    pack_array(&plain, batch->series.count);
+    for (size_t i = 0; i < batch->series.count; i++)
+        pack_series(&plain, &batch->series.items[i]);
+    pack_array(&plain, batch->events.count);
+    for (size_t i = 0; i < batch->events.count; i++)
+        pack_event(&plain, &batch->events.items[i]);
     packed_seal(&plain, out);
 }
 
@@ -155,6 +170,10 @@ int batch_decode(struct span bytes, struct batch *batch)
         sample->count = record_uint(&fields);
         sample->ns = record_uint(&fields);
     }
+    for (struct record list = record_list(&in, SERIES_MAX); record_more(&list);)
+        unpack_series(&list, ARRAY_PUSH(&batch->series));
+    for (struct record list = record_list(&in, EVENTS_MAX); record_more(&list);)
+        unpack_event(&list, ARRAY_PUSH(&batch->events));
     return packed_close(&packed);
 }
 

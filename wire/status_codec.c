@@ -140,8 +140,11 @@ static void write_rank(struct json_writer *json, const struct rank_status *rank)
     json_put_uint(json, "rss_bytes", rank->pulse.rss_bytes);
     json_put_uint(json, "samples", rank->pulse.samples);
     json_put_uint(json, "lost_samples", rank->pulse.lost_samples);
-    json_put_null(json, "step"); /* Only a job can tell its step and phase, and none does yet. */
-    json_put_null(json, "phase");
+    if (rank->pulse.has_step)
+        json_put_uint(json, "step", rank->pulse.step);
+    else
+        json_put_null(json, "step");
+    put_unless_empty(json, "phase", rank->pulse.phase);
     put_unless_empty(json, "os_state", (char[]){rank->pulse.os_state, '\0'});
     put_if_known(json, "exit_status", ending >= 0 && WIFEXITED(ending), WEXITSTATUS(ending));
     put_if_known(json, "exit_signal", ending >= 0 && !WIFEXITED(ending), WTERMSIG(ending));

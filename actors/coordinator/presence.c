@@ -18,8 +18,9 @@ void presence_update(struct presence *presence, const struct pulse_report *repor
     for (size_t i = 0; i < pulse->ranks.count; i++) {
         const struct rank_pulse *rank = &pulse->ranks.items[i];
         uint64_t before = index_get(&presence->positions, rank->process_id);
-        next.busy_ns[i] =
-            before && !rank_pulse_is_busy(rank) ? presence->busy_ns[before - 1] : now_ns;
+        bool moved =
+            !before || rank_pulse_shows_work(&presence->report.pulse.ranks.items[before - 1], rank);
+        next.busy_ns[i] = moved ? now_ns : presence->busy_ns[before - 1];
         index_set(&next.positions, rank->process_id, i + 1);
     }
     presence_clear(presence);

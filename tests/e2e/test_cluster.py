@@ -1,7 +1,6 @@
 """A coordinator and its agents as separate processes, and what goes wrong between them."""
 
 import json
-import resource
 import signal
 import socket
 import stat
@@ -66,14 +65,13 @@ def test_batches_wait_with_their_agent_while_the_store_cannot_be_written(lab):
     coordinator = lab.coordinator()
     rank, agent = add_host(lab, 0, 1, SPIN)
     lab.wait_for_ranks(1)
-    limits = resource.prlimit(coordinator.pid, resource.RLIMIT_FSIZE)
-    resource.prlimit(coordinator.pid, resource.RLIMIT_FSIZE, (4096, limits[1]))
+    assert lab.spawn("prlimit", "--pid", coordinator.pid, "--fsize=4096:").wait() == 0
     assert "this dump was not stored" in lab.run("dump").stderr
     counted = lab.wait_for_ranks(1, samples=10)[0]["samples"]
     rank.kill()
     agent.wait_for_output("cannot store batch")
 
-    resource.prlimit(coordinator.pid, resource.RLIMIT_FSIZE, limits)
+    assert lab.spawn("prlimit", "--pid", coordinator.pid, "--fsize=unlimited:").wait() == 0
     wait_for_states(lab, "exited")
     assert sum(lab.folded().values()) >= counted
     assert lab.json("status")["agents"][0]["dropped_batches"] == 0
@@ -112,7 +110,7 @@ def test_a_frozen_agent_costs_a_dump_only_its_own_ranks(lab):
 def test_a_wrong_key_is_named_at_both_ends(lab):
     coordinator = lab.coordinator()
     other = lab.dir / "other"
-    other.touch(0o600)
+    lab.spawn("cp", lab.key, other).wait()  # So that it has the right owner and mode.
     other.write_text("x" * 64)
     rank = lab.spawn(PYTHON, "-c", SLEEP)
     lab.agent("--pid", rank.pid, "--key", other).wait_for_output("wrong key")

@@ -1,0 +1,127 @@
+#include "wire/series_codec.h"
+
+#include <float.h>
+#include <math.h>
+
+/* Every finite double's bucket lies within this distance of 0. */
+#define BUCKET_REACH ((int64_t)(DBL_MANT_DIG - DBL_MIN_EXP + 2) << HISTOGRAM_SCALE)
+
+static void pack_finite(struct buffer *out, double value)
+{
+    pack_double(out, isnan(value) ? 0 : fmin(fmax(value, -DBL_MAX), DBL_MAX));
+}
+
+static char *required_string(struct record *in)
+{
+    char *text = record_string(in);
+    return record_require(in, text != NULL) ? text : xstrdup("");
+}
+
+static void pack_buckets(struct buffer *out, const struct buckets *buckets)
+{
+    pack_array(out, buckets->used.count * 2);
+    for (size_t i = 0; i < buckets->used.count; i++) {
+        pack_int(out, buckets->used.items[i].index);
+        pack_uint(out, buckets->used.items[i].count);
+    }
+}
+
+static void unpack_buckets(struct record *in, struct buckets *buckets)
+{
+    int64_t index = -BUCKET_REACH - 1;
+    for (struct record list = record_array(in); record_more(&list);) {
+        index = record_int(&list, index + 1, BUCKET_REACH);
+        uint64_t count = record_uint(&list);
+        if (count)
+            *ARRAY_PUSH(&buckets->used) = (struct bucket){(int32_t)index, count};
+    }
+}
+
+void pack_histogram(struct buffer *out, const struct histogram *histogram)
+{
+    pack_array(out, 7);
+    pack_uint(out, histogram->count);
+    pack_uint(out, histogram->zero_count);
+    pack_finite(out, histogram->sum);
+    pack_finite(out, histogram->min);
+    pack_finite(out, histogram->max);
+    pack_buckets(out, &histogram->positive);
+    pack_buckets(out, &histogram->negative);
+}
+
+void unpack_histogram(struct record *in, struct histogram *histogram)
+{
+    struct record fields = record_array(in);
+    histogram->count = record_uint(&fields);
+    histogram->zero_count = record_uint(&fields);
+    histogram->sum = record_double(&fields);
+    histogram->min = record_double(&fields);
+    histogram->max = record_double(&fields);
+    unpack_buckets(&fields, &histogram->positive);
+    unpack_buckets(&fields, &histogram->negative);
+}
+
+void pack_series(struct buffer *out, const struct series *series)
+{
+    pack_array(out, 5);
+    pack_uint(out, series->process_id);
+    pack_uint(out, series->kind);
+    pack_text(out, series->name);
+    pack_array(out, series->labels.count * 2);
+    for (size_t i = 0; i < series->labels.count; i++) {
+        pack_text(out, series->labels.items[i].key);
+        pack_text(out, series->labels.items[i].value);
+    }
+    if (series->kind == SERIES_COUNTER)
+        pack_finite(out, series->value);
+    else
+        pack_histogram(out, &series->histogram);
+}
+
+void unpack_series(struct record *in, struct series *series)
+{
+    struct record fields = record_array(in);
+    series->process_id = record_uint(&fields);
+    series->kind = (enum series_kind)record_int(&fields, 0, SERIES_KINDS - 1);
+    series->name = required_string(&fields);
+    for (struct record list = record_list(&fields, (size_t)PACKED_LABELS_MAX * 2);
+         record_more(&list);) {
+        struct label *label = ARRAY_PUSH(&series->labels);
+        label->key = required_string(&list);
+        label->value = required_string(&list);
+    }
+    if (series->kind == SERIES_COUNTER)
+        series->value = record_double(&fields);
+    else
+        unpack_histogram(&fields, &series->histogram);
+}
+
+void pack_event(struct buffer *out, const struct event *event)
+{
+    pack_array(out, 10);
+    pack_uint(out, event->process_id);
+    pack_uint(out, event->timestamp_ns);
+    pack_text(out, event->type);
+    pack_text(out, event->context);
+    pack_text(out, event->metadata);
+    pack_text(out, event->path);
+    pack_text(out, event->thread_name);
+    pack_uint(out, event->thread_id);
+    pack_uint(out, event->scope_id);
+    pack_uint(out, event->sequence);
+}
+
+void unpack_event(struct record *in, struct event *event)
+{
+    struct record fields = record_array(in);
+    event->process_id = record_uint(&fields);
+    event->timestamp_ns = record_uint(&fields);
+    event->type = required_string(&fields);
+    event->context = record_string(&fields);
+    event->metadata = record_string(&fields);
+    event->path = record_string(&fields);
+    event->thread_name = record_string(&fields);
+    event->thread_id = record_uint(&fields);
+    event->scope_id = record_uint(&fields);
+    event->sequence = record_uint(&fields);
+}
