@@ -2,13 +2,14 @@
 
 #include "base/clock.h"
 #include "metrics/hotspots.h"
+#include "metrics/plumbing.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-#define SHARE_MIN 0.01       /* A smaller branch is left out... */
-#define OWN_SHARE_MIN 0.10   /* ...unless it is this much of the few ranks that have it. */
-#define ODD_BRANCHES_MAX 400 /* Rows that this exception may add. */
+#define TREE_ROWS_WANTED 120
+#define ODD_SHARE_MIN 0.10 /* Of the ranks that have a branch, however few they are. */
+#define ODD_CALLS_MAX 400
 #define HOTSPOTS_SHOWN 8
 #define RUN_SHOWN_MAX 4 /* A longer chain of native or kernel frames keeps only its ends. */
 #define RANKS_WIDTH_MAX 24
@@ -28,6 +29,8 @@ struct printer {
     const struct profile *sides[SIDES];
     struct calltree tree;
     ARRAY(struct row) rows;
+    double share_min; /* A smaller branch is left out, unless it is odd. */
+    bool *shown;      /* For each call. */
     struct output *out;
 };
 
@@ -72,6 +75,15 @@ static struct row *add_row(struct printer *printer, const char *guide, char *lab
     return row;
 }
 
+static void drop_rows(struct printer *printer)
+{
+    for (size_t i = 0; i < printer->rows.count; i++) {
+        free(printer->rows.items[i].guide);
+        free(printer->rows.items[i].label);
+    }
+    printer->rows.count = 0;
+}
+
 static void append_ranks(struct buffer *text, const struct rankset *ranks)
 {
     if (!ranks)
@@ -107,7 +119,7 @@ static void add_numbers(const struct printer *printer, struct grid *grid, const 
                  fabs(points) < 5 ? STYLE_DIM
                  : points > 0     ? STYLE_RED
                                   : STYLE_CYAN,
-                 "%+6.1f", points);
+                 row->ranks ? "%+6.1f" : "", points);
     } else if (with_self) {
         add_share(printer, grid, row->self, SIDE_MAIN);
     }
@@ -144,13 +156,11 @@ static void print_rows(struct printer *printer, const char *heading, bool with_s
         output_shorten(&text, width ? MAX(width, used + LABEL_WIDTH_MIN) - used : LABEL_WIDTH_MAX);
         grid_add(&grid, ALIGN_LEFT, row->style, "%s%s", row->guide, text.data);
         buffer_truncate(&text, 0);
-        free(row->guide);
-        free(row->label);
     }
     buffer_free(&text);
     buffer_putc(&printer->out->text, '\n');
     grid_print(&grid, printer->out);
-    printer->rows.count = 0;
+    drop_rows(printer);
 }
 
 static void print_hotspots(struct printer *printer, enum hotspot_level level, const char *heading)
@@ -174,38 +184,38 @@ static bool is_odd(const struct printer *printer, const struct call *call)
 {
     double ranks = (double)rankset_count(&printer->tree.calls.items[0].ranks);
     double own = (double)rankset_count(&call->ranks);
-    return calltree_larger_share(&printer->tree, call->total) * ranks >= OWN_SHARE_MIN * own;
+    return calltree_larger_share(&printer->tree, call->total) * ranks >= ODD_SHARE_MIN * own;
 }
 
 /* Marks the calls to show. They form a tree of their own. */
-static bool *choose_calls(const struct printer *printer)
+static void choose_calls(struct printer *printer)
 {
     const struct calltree *tree = &printer->tree;
-    bool *shown = xcalloc(tree->calls.count, sizeof(*shown));
+    free(printer->shown);
+    bool *shown = printer->shown = xcalloc(tree->calls.count, sizeof(*shown));
     size_t odd = 0;
     shown[0] = true;
     for (uint32_t at = 0; (at = calltree_next(tree, at, shown[at]));) {
         const struct call *call = &tree->calls.items[at];
-        shown[at] = calltree_larger_share(tree, call->total) >= SHARE_MIN ||
-                    (is_odd(printer, call) && odd++ < ODD_BRANCHES_MAX);
+        shown[at] = calltree_larger_share(tree, call->total) >= printer->share_min ||
+                    (is_odd(printer, call) && odd++ < ODD_CALLS_MAX);
     }
-    return shown;
 }
 
 /* The first shown call among `at` and its later siblings, or 0. */
-static uint32_t first_shown(const struct calltree *tree, const bool *shown, uint32_t at)
+static uint32_t first_shown(const struct printer *printer, uint32_t at)
 {
-    while (at && !shown[at])
-        at = tree->calls.items[at].next_sibling;
+    while (at && !printer->shown[at])
+        at = printer->tree.calls.items[at].next_sibling;
     return at;
 }
 
 /* The callee that a call hands nearly everything to, or 0. */
-static uint32_t sole_callee(const struct calltree *tree, const bool *shown, uint32_t at)
+static uint32_t sole_callee(const struct printer *printer, uint32_t at)
 {
-    const struct call *calls = tree->calls.items;
-    uint32_t callee = first_shown(tree, shown, calls[at].first_child);
-    return callee && !first_shown(tree, shown, calls[callee].next_sibling) ? callee : 0;
+    const struct call *calls = printer->tree.calls.items;
+    uint32_t callee = first_shown(printer, calls[at].first_child);
+    return callee && !first_shown(printer, calls[callee].next_sibling) ? callee : 0;
 }
 
 static void add_call(struct printer *printer, const char *guide, uint32_t at)
@@ -221,35 +231,40 @@ static void add_call(struct printer *printer, const char *guide, uint32_t at)
 }
 
 /* Steps to the last frame of a chain that is all of one kind or one recursion, and counts them. */
-static size_t follow_run(const struct calltree *tree, const bool *shown, uint32_t *at)
+static size_t follow_run(const struct printer *printer, uint32_t *at)
 {
+    const struct calltree *tree = &printer->tree;
     const struct call_label *first = calltree_label(tree, *at);
     size_t length = 1;
-    for (uint32_t next; (next = sole_callee(tree, shown, *at)); *at = next, length++) {
+    for (uint32_t next; (next = sole_callee(printer, *at)); *at = next, length++) {
         const struct call_label *label = calltree_label(tree, next);
         if (label->kind != first->kind || (first->kind == FRAME_PYTHON && label != first))
             break;
-        if (length > 1 && calltree_larger_share(tree, tree->calls.items[*at].self) >= SHARE_MIN)
+        double spent = calltree_larger_share(tree, tree->calls.items[*at].total) -
+                       calltree_larger_share(tree, tree->calls.items[next].total);
+        if (length > 1 && spent >= printer->share_min)
             break;
     }
     return length;
 }
 
 /* Adds a call and the calls below it for as long as they do not branch. Returns the last. */
-static uint32_t add_chain(struct printer *printer, const bool *shown, uint32_t at,
-                          const char *first_guide, const char *guide)
+static uint32_t add_chain(struct printer *printer, uint32_t at, const char *first_guide,
+                          const char *guide)
 {
     const struct calltree *tree = &printer->tree;
     for (const char *own_guide = first_guide;; own_guide = guide) {
+        while (plumbing_is_importlib(calltree_label(tree, at)->frame) && sole_callee(printer, at))
+            at = sole_callee(printer, at);
         add_call(printer, own_guide, at);
         uint32_t last = at;
-        size_t length = follow_run(tree, shown, &last);
+        size_t length = follow_run(printer, &last);
         if (length > RUN_SHOWN_MAX) {
             add_row(printer, guide, xasprintf("... %zu frames", length - 2), STYLE_DIM);
             add_call(printer, guide, last);
             at = last;
         }
-        uint32_t next = sole_callee(tree, shown, at);
+        uint32_t next = sole_callee(printer, at);
         if (!next)
             return at;
         at = next;
@@ -257,21 +272,42 @@ static uint32_t add_chain(struct printer *printer, const bool *shown, uint32_t a
 }
 
 /* Only a branch indents, so this recurses once for each leaf shown at most. */
-static void add_branches(struct printer *printer, const bool *shown, uint32_t parent,
-                         const char *guide, size_t level)
+static void add_branches(struct printer *printer, uint32_t parent, const char *guide, size_t level)
 {
     const struct calltree *tree = &printer->tree;
-    uint32_t next = first_shown(tree, shown, tree->calls.items[parent].first_child);
-    bool alone = sole_callee(tree, shown, parent);
+    uint32_t next = first_shown(printer, tree->calls.items[parent].first_child);
+    bool alone = sole_callee(printer, parent);
     for (uint32_t at; (at = next);) {
-        next = first_shown(tree, shown, tree->calls.items[at].next_sibling);
+        next = first_shown(printer, tree->calls.items[at].next_sibling);
         char *first = xasprintf("%s%s", guide, alone ? "" : next ? "├ " : "└ ");
         char *rest = xasprintf("%s%s", guide, alone ? "" : next ? "│ " : "  ");
-        uint32_t last = add_chain(printer, shown, at, first, rest);
-        add_branches(printer, shown, last, level < INDENT_MAX ? rest : guide, level + 1);
+        uint32_t last = add_chain(printer, at, first, rest);
+        add_branches(printer, last, level < INDENT_MAX ? rest : guide, level + 1);
         free(first);
         free(rest);
     }
+}
+
+/* Raises the share that a branch needs until the tree is short enough to read. */
+static void print_tree(struct printer *printer)
+{
+    static const int percentages[] = {1, 2, 3, 5};
+    size_t step = 0;
+    for (;; step++) {
+        printer->share_min = percentages[step] / 100.0;
+        choose_calls(printer);
+        add_branches(printer, 0, "", 0);
+        if (printer->rows.count <= TREE_ROWS_WANTED || step + 1 == LENGTH(percentages))
+            break;
+        drop_rows(printer);
+    }
+    if (!printer->rows.count)
+        return;
+    print_rows(printer, "CALL TREE, OUTERMOST FIRST", true);
+    buffer_putc(&printer->out->text, '\n');
+    output_styled(printer->out, STYLE_DIM,
+                  "Branches under %d%% are left out. --format svg shows them.", percentages[step]);
+    buffer_putc(&printer->out->text, '\n');
 }
 
 void profile_print(const struct profile *profile, const struct profile *against, struct output *out)
@@ -288,17 +324,8 @@ void profile_print(const struct profile *profile, const struct profile *against,
     print_hotspots(&printer, HOTSPOT_PYTHON, "PYTHON LINE, WITH THE NATIVE CODE THAT IT RAN");
     print_hotspots(&printer, HOTSPOT_INNERMOST, "INNERMOST FRAME");
 
-    bool *shown = choose_calls(&printer);
-    add_branches(&printer, shown, 0, "", 0);
-    if (printer.rows.count) {
-        print_rows(&printer, "CALL TREE, OUTERMOST FIRST", true);
-        buffer_putc(&out->text, '\n');
-        output_styled(out, STYLE_DIM,
-                      "Branches under %.0f%% are left out. --format svg and folded have more.",
-                      100 * SHARE_MIN);
-        buffer_putc(&out->text, '\n');
-    }
-    free(shown);
+    print_tree(&printer);
+    free(printer.shown);
     free(printer.rows.items);
     calltree_free(&printer.tree);
 }

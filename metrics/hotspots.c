@@ -1,5 +1,7 @@
 #include "metrics/hotspots.h"
 
+#include "metrics/plumbing.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -21,7 +23,9 @@ struct hotspots hotspots_find(const struct calltree *tree, enum hotspot_level le
     uint32_t *owners = xcalloc(tree->calls.count, sizeof(*owners)); /* Who pays for each call. */
     for (uint32_t at = 1; at < tree->calls.count; at++) {
         const struct call *call = &tree->calls.items[at];
-        bool pays = level == HOTSPOT_INNERMOST || calltree_label(tree, at)->kind == FRAME_PYTHON;
+        const struct frame *frame = calltree_label(tree, at)->frame;
+        bool pays = level == HOTSPOT_INNERMOST ||
+                    (frame->kind == FRAME_PYTHON && !plumbing_is_importlib(frame));
         owners[at] = pays ? at : owners[call->parent];
         if (!owners[at] || !call_has_self(call))
             continue;

@@ -1,6 +1,7 @@
 #include "metrics/plumbing.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -126,4 +127,9 @@ size_t plumbing_fold(struct frame **frames, size_t depth)
             frames[kept++] = frames[i];
     free(hidden);
     return kept;
+}
+
+bool plumbing_is_importlib(const struct frame *frame)
+{
+    return frame->kind == FRAME_PYTHON && text_starts_with(frame->filename, "<frozen importlib.");
 }

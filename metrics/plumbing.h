@@ -15,3 +15,6 @@ void plumbing_mark(struct frame *const *frames, size_t depth, bool *hidden);
 
 /* Removes those frames in place, and returns the new depth. A stack never becomes empty. */
 size_t plumbing_fold(struct frame **frames, size_t depth);
+
+/* Whether a frame is importlib's Python code. Stacks keep those, and summaries skip them. */
+bool plumbing_is_importlib(const struct frame *frame);

@@ -20,7 +20,7 @@ enum {
 #define SPAN ((double)(WIDTH - 2 * MARGIN))
 #define SHARE_MIN 0.0001 /* Narrower frames are left out, and still count in their caller. */
 
-static const char style[] = "<style>text{font:11.6px monospace;fill:#111}"
+static const char style[] = "<style>text{font-family:monospace;font-size:11.6px;fill:#111}"
                             "#frames g,#search{cursor:pointer}"
                             "#frames g:hover rect{stroke:#111;stroke-width:.6}"
                             "#frames .match rect{fill:#e066e0}#title{font-weight:bold}</style>\n";
