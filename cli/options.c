@@ -201,10 +201,26 @@ static int parse_arguments(struct parser *parser)
     return 0;
 }
 
+/* The names of the flags that those given so far leave no room for. */
+static const char *find_ruled_out(const struct options *options)
+{
+    if (options->command == COMMAND_AGENT &&
+        (options->pids.count || options->cgroup || options->all))
+        return "pid|cgroup|all";
+    if (options->command != COMMAND_RUN)
+        return "";
+    if (options->listen || options->http)
+        return "coordinator";
+    const char *variable = getenv("RANKSCOPE_COORDINATOR");
+    return options->coordinator || (variable && *variable) ? "listen|http" : "";
+}
+
 static int apply_environment_and_defaults(struct parser *parser)
 {
+    const char *ruled_out = find_ruled_out(parser->options);
     for (size_t i = 0; i < flag_count; i++) {
-        if (parser->given[i] || !(flags[i].commands & BIT(parser->options->command)))
+        if (parser->given[i] || !(flags[i].commands & BIT(parser->options->command)) ||
+            is_one_of(flags[i].name, ruled_out))
             continue;
         char variable[FLAG_NAME_SIZE];
         snprintf(variable, sizeof(variable), "RANKSCOPE_%s", flags[i].name);

@@ -42,7 +42,7 @@ apt_install() {
     done
     [ ${#missing[@]} -gt 0 ] || return 0
     echo "Installing ${missing[*]}"
-    as_root apt-get update -qq
+    as_root apt-get update -qq || return
     for package in "${missing[@]}"; do
         chosen+=("$(choose_package "$package")")
     done

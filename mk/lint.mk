@@ -1,7 +1,7 @@
 # Linters read all code, tests included. Type checks read the product's source alone.
 
 CODE_FOLDERS := $(wildcard $(LAYERS) tests examples tools mk)
-find_code = $(shell find $(CODE_FOLDERS) -type f \( $(1) \) | sort)
+find_code = $(shell find $(CODE_FOLDERS) -name build -prune -o -type f \( $(1) \) -print | sort)
 C_FILES = $(call find_code,-name '*.c' -o -name '*.h' -o -name '*.cc' -o -name '*.cpp')
 TYPED_PYTHON = $(filter-out tests/%,$(call find_code,-name '*.py'))
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(call find_code,-name '*.c'))

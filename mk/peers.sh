@@ -27,20 +27,20 @@ conda_peer() {
 kernel_peer() {
     local target=$peers/kernel-6.1 package scratch
     [ -f "$target/vmlinuz" ] && return
-    as_root apt-get update -qq
+    if ! grep -qx VERSION_CODENAME=bookworm /etc/os-release; then
+        echo "Only Debian 12 has this kernel. Put a copy at $target/vmlinuz." >&2
+        return 1
+    fi
+    as_root apt-get update -qq || return
     package=$(apt-cache search --names-only '^linux-image-6\.1\.0-[0-9]+-cloud-amd64-unsigned$' |
         cut -d ' ' -f 1 | sort -V | tail -n 1)
-    if [ -z "$package" ]; then
-        echo "No 6.1 cloud kernel among this system's packages: only Debian 12 has it." >&2
-        echo "The qemu test is skipped until one is at $target/vmlinuz." >&2
-        return
-    fi
     echo "Unpacking $package into $target"
     scratch=$(mktemp -d)
-    (cd "$scratch" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$package")
-    dpkg-deb -x "$scratch"/*.deb "$scratch/root"
-    install -D -m 644 "$scratch"/root/boot/vmlinuz-* "$target/vmlinuz"
+    (cd "$scratch" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$package") &&
+        dpkg-deb -x "$scratch"/*.deb "$scratch/root" &&
+        install -D -m 644 "$scratch"/root/boot/vmlinuz-* "$target/vmlinuz"
     rm -rf "$scratch"
+    [ -f "$target/vmlinuz" ]
 }
 
 mkdir -p "$peers"
@@ -52,5 +52,7 @@ for minor in 13 14; do
 done
 conda_peer torch torchrun python=3.12 pytorch-cpu numpy py-spy
 
-apt_install busybox-static cpio 'linux-perf|linux-tools-generic' qemu-system-x86
-kernel_peer
+# These need root. Without them a few tests are skipped, and say why.
+apt_install busybox-static cpio 'linux-perf|linux-tools-generic' qemu-system-x86 ||
+    echo "Going on without qemu and perf." >&2
+kernel_peer || echo "Going on without Linux 6.1 for the test under qemu." >&2

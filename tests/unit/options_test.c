@@ -51,6 +51,22 @@ TEST(a_flag_beats_its_variable_which_beats_the_default)
     unsetenv("RANKSCOPE_NO_LOCALS");
 }
 
+TEST(a_variable_gives_way_to_a_flag_that_rules_it_out)
+{
+    setenv("RANKSCOPE_COORDINATOR", "head", 1);
+    setenv("RANKSCOPE_HTTP", ":80", 1);
+    setenv("RANKSCOPE_ALL", "1", 1);
+    assert_int_equal(parse("agent", "--pid", "7"), 0);
+    assert_false(options.all);
+    assert_int_equal(parse("run", "true"), 0);
+    assert_true(options.coordinator && !options.http);
+    assert_int_equal(parse("run", "--listen", ":81", "true"), 0);
+    assert_true(!options.coordinator && options.http);
+    unsetenv("RANKSCOPE_COORDINATOR");
+    unsetenv("RANKSCOPE_HTTP");
+    unsetenv("RANKSCOPE_ALL");
+}
+
 TEST(the_flags_of_a_job_are_its_own)
 {
     assert_int_equal(parse("run", "--job", "a", "python", "--job", "b", "--", "-h"), 0);
@@ -120,6 +136,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(a_flag_beats_its_variable_which_beats_the_default, reset),
+        cmocka_unit_test_teardown(a_variable_gives_way_to_a_flag_that_rules_it_out, reset),
         cmocka_unit_test_teardown(the_flags_of_a_job_are_its_own, reset),
         cmocka_unit_test_teardown(pids_may_be_listed_repeated_or_joined_by_commas, reset),
         cmocka_unit_test_teardown(standard_input_and_sql_that_opens_with_a_comment_are_operands,
