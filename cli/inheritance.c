@@ -6,6 +6,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 #define EXIT_NOT_EXECUTABLE 126
@@ -54,6 +55,21 @@ void inheritance_release(struct inheritance *inheritance)
     *inheritance = (struct inheritance){0};
 }
 
+/* execvp says "permission denied" for any name if PATH has a folder that it may not search. */
+static bool is_nowhere_on_path(const char *name)
+{
+    const char *folder = getenv("PATH");
+    bool absent = folder && !strchr(name, '/');
+    while (absent && *folder) {
+        int length = (int)strcspn(folder, ":");
+        char *path = xasprintf("%.*s%s%s", length, folder, length ? "/" : "", name);
+        absent = access(path, F_OK) < 0;
+        free(path);
+        folder += length + (folder[length] == ':');
+    }
+    return absent;
+}
+
 _Noreturn void inheritance_execute(const struct inheritance *inheritance, char *const *command)
 {
     sigaction(SIGCHLD, &inheritance->on_child, NULL);
@@ -61,7 +77,10 @@ _Noreturn void inheritance_execute(const struct inheritance *inheritance, char *
     execvp(command[0], command);
 
     struct error err;
-    int rc = fail(&err, -errno, "cannot run %s", command[0]);
+    int rc = -errno;
+    if (rc == -EACCES && is_nowhere_on_path(command[0]))
+        rc = -ENOENT;
+    fail(&err, rc, "cannot run %s", command[0]);
     error_advise(&err, rc == -ENOENT ? "Check the name and PATH, and a script's #! line."
                                      : "Check that it is a program, and that you may execute it.");
     log_error(&err);

@@ -38,9 +38,12 @@ def test_input_output_and_exit_status_pass_through(lab):
     assert "err\n" in result.stderr
 
 
-def test_a_command_that_cannot_run_exits_as_in_a_shell(lab):
-    assert "cannot run no-such" in lab.run("run", "--", "no-such", status=127).stderr
-    assert "permission denied" in lab.run("run", "--", lab.script("x"), status=126).stderr
+def test_a_command_that_cannot_run_exits_as_in_a_shell(user_lab):
+    (user_lab.dir / "private").mkdir(mode=0)
+    user_lab.script("not executable", "notes")
+    path = {"PATH": f"{user_lab.dir}/private:{user_lab.dir}"}
+    assert "no such file" in user_lab.run("run", "--", "typo", status=127, env=path).stderr
+    assert "permission denied" in user_lab.run("run", "--", "notes", status=126, env=path).stderr
 
 
 def test_the_job_inherits_signals_limits_descriptors_and_environment_untouched(lab):
