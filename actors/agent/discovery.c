@@ -148,6 +148,15 @@ int discovery_once(const struct scope *scope, struct roster **roster, struct err
         return rc;
     survey_update(survey);
     *roster = roster_from(survey);
+    for (size_t i = 0; i < (*roster)->processes.count; i++) {
+        /* It only looks like a launcher's helper, and may be the very rank that hangs. */
+        struct process *process = &(*roster)->processes.items[i];
+        if (process->role == ROLE_LAUNCHER && survey_is_opaque(survey, process)) {
+            process->role = ROLE_RANK;
+            process->naming = JOB_IMPLICIT;
+            process->seat = process->id;
+        }
+    }
     survey_free(survey);
     return 0;
 }

@@ -195,6 +195,12 @@ const struct process *survey_next(const struct survey *survey, size_t *position)
     return NULL;
 }
 
+bool survey_is_opaque(const struct survey *survey, const struct process *process)
+{
+    const struct subject *subject = index_find(&survey->subjects, (uint64_t)process->pid);
+    return subject && !subject->environment.known && guard_is_blocked(survey->guard, process->pid);
+}
+
 static int check_pid(pid_t pid, struct error *err)
 {
     struct proc_stat stat;

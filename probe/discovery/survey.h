@@ -19,3 +19,7 @@ bool survey_update(struct survey *survey);
 
 /* The living processes that belong to a job, in turn: start `position` at 0. NULL at the end. */
 const struct process *survey_next(const struct survey *survey, size_t *position);
+
+/* Whether it hangs so that not even its environment could be read, which leaves its role a guess.
+ */
+bool survey_is_opaque(const struct survey *survey, const struct process *process);

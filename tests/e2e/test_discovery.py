@@ -187,3 +187,26 @@ def test_an_agent_refuses_what_it_cannot_watch(lab):
     leader = lab.processes[0].pid
     thread = max(set(map(int, os.listdir(f"/proc/{leader}/task"))) - {leader})
     assert f"--pid {leader}" in lab.run(*agent, "--pid", thread, status=1).stderr
+
+
+def test_a_rank_whose_environment_blocks_its_reader_is_still_dumped(lab):
+    require_root("userfaultfd")
+    job = lab.script("""
+        import ctypes, fcntl, mmap, os, struct, time
+        for rank in range(2):
+            if not os.fork():
+                os.environ.update(RANK=str(rank), WORLD_SIZE="2")
+                if rank == 1:  # Its environ points into a page that never arrives.
+                    libc, page = ctypes.CDLL(None), mmap.mmap(-1, 4096, mmap.MAP_PRIVATE)
+                    address = ctypes.addressof(ctypes.c_char.from_buffer(page))
+                    faults = libc.syscall(323, 0)  # userfaultfd, UFFDIO_API, UFFDIO_REGISTER
+                    fcntl.ioctl(faults, 0xC018AA3F, struct.pack("3Q", 0xAA, 0, 0))
+                    fcntl.ioctl(faults, 0xC020AA00, struct.pack("4Q", address, 4096, 1, 0))
+                    ctypes.c_void_p.in_dll(libc, "environ").value = address
+                print("ready")
+                break
+        time.sleep(600)
+    """)
+    launcher = lab.spawn(PYTHON, job)
+    launcher.wait_for_output("ready", 2)
+    assert roles(lab, launcher.pid) == [(None, "rank"), (0, "rank")]
