@@ -145,6 +145,25 @@ static void add_scanned(struct sampler *sampler, struct watched *watched,
                    (struct sample){0, ORIGIN_OFF_CPU, thread->stack_id, 1, elapsed_ns});
 }
 
+/* Without BPF nothing tells of an exec, or of the libpython that is loaded a moment after it. */
+static bool follow_exec(struct sampler *sampler, struct watched *watched)
+{
+    const struct thread_views *views = &watched->scanner->views;
+    uint64_t before = watched->stack_start, now_ns = sampler->now_ns;
+    for (size_t i = 0; i < views->views.count; i++)
+        if (views->views.items[i].record.thread.stack_start)
+            watched->stack_start = views->views.items[i].record.thread.stack_start;
+    if (watched->stack_start != before) {
+        watchlist_restart(&sampler->list, watched);
+        return true;
+    }
+    struct target *target = watched->target;
+    if (!target->interpreter.runtime &&
+        now_ns - target->refreshed_ns > target->refreshed_ns - target->created_ns)
+        target_refresh(target);
+    return false;
+}
+
 static void take_scan(struct sampler *sampler, struct watched *watched, struct scanner *scanner,
                       uint64_t started_ns)
 {
@@ -157,11 +176,13 @@ static void take_scan(struct sampler *sampler, struct watched *watched, struct s
         target->failure = remote_explain(&target->problem, -ETIMEDOUT, target->pid);
         return;
     }
+    uint64_t runtime = target->interpreter.runtime;
+    if (!sampler->list.loader && follow_exec(sampler, watched))
+        return;
     if (target->failure == -ETIMEDOUT)
         target_refresh(target);
     target->reader = scanner->reader;
     watched->thread_count = scanner->threads.count;
-    uint64_t runtime = target->interpreter.runtime;
     INDEX_EACH (slot, &scanner->threads)
         add_scanned(sampler, watched, slot->pointer, elapsed_ns);
     scanner_release_captures(scanner);

@@ -9,6 +9,7 @@ struct target *target_new(pid_t pid, struct guard *guard, struct modules *module
 {
     struct target *target = NEW(struct target);
     *target = (struct target){.pid = pid, .reader = pid, .guard = guard, .modules = modules};
+    target->created_ns = clock_monotonic_ns();
     return target;
 }
 
@@ -22,6 +23,7 @@ struct target *target_fork(const struct target *parent, pid_t pid)
 {
     struct target *child = xmemdup(parent, sizeof(*parent));
     child->pid = child->reader = pid;
+    child->parent = parent->reader;
     child->maps = (struct maps){0};
     child->regions = xcalloc(parent->maps.mappings.count, sizeof(struct region));
     for (size_t i = 0; i < parent->maps.mappings.count; i++) {
@@ -226,7 +228,7 @@ struct wanted_code {
 
 struct code_job {
     struct guard_job job;
-    pid_t reader;
+    pid_t reader, parent;
     struct interpreter interpreter;
     struct index wanted; /* Of struct wanted_code, by address. */
 };
@@ -238,6 +240,9 @@ static void run_code(struct guard_job *base)
         struct wanted_code *wanted = slot->pointer;
         wanted->code =
             code_read(job->reader, &job->interpreter, slot->key, wanted->frame.fingerprint);
+        if (!wanted->code && job->parent)
+            wanted->code =
+                code_read(job->parent, &job->interpreter, slot->key, wanted->frame.fingerprint);
     }
 }
 
@@ -271,8 +276,11 @@ void target_load_code(struct target *target, const struct python_frame *frames, 
         return;
 
     struct code_job *job = NEW(struct code_job);
-    *job = (struct code_job){
-        {target->pid, run_code, discard_code}, target->reader, target->interpreter, wanted};
+    *job = (struct code_job){{target->pid, run_code, discard_code},
+                             target->reader,
+                             target->parent,
+                             target->interpreter,
+                             wanted};
     if (!guard_run(target->guard, &job->job))
         return;
     INDEX_EACH (slot, &job->wanted) {

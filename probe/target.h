@@ -5,8 +5,9 @@
 #include "probe/native/unwind.h"
 #include "probe/python/code.h"
 
-#define TARGET_CODE_BYTES_MAX (16 * MIB) /* Cached Python code; past it the cache starts afresh.   \
-                                          */
+#define TARGET_CODE_BYTES_MAX                                                                      \
+    (16 * MIB) /* Cached Python code; past it the cache starts afresh.                             \
+                */
 
 /* A mapping's module, which is opened when a stack first passes through it. */
 struct region {
@@ -18,6 +19,8 @@ struct region {
 struct target {
     pid_t pid;
     pid_t reader; /* The thread to read through: `pid`, unless that has exited. */
+    pid_t parent; /* If it was forked, where its inherited code can be read after it has gone. */
+    uint64_t created_ns;
     struct guard *guard;
     struct modules *modules;
 

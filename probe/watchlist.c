@@ -165,6 +165,16 @@ static void follow_fork(struct watchlist *list, const struct lifecycle_record *r
     add(list, &child, target_fork(parent->target, pid));
 }
 
+void watchlist_restart(struct watchlist *list, struct watched *watched)
+{
+    let_go(watched);
+    watched->target = target_new(watched->process.pid, list->guard, &list->modules);
+    watched->announced_runtime = 0;
+    list->tree_changed = true;
+    if (target_refresh(watched->target) != -ESRCH)
+        watchlist_sync(list, watched);
+}
+
 void watchlist_follow(struct watchlist *list, const struct lifecycle_record *record)
 {
     list->tree_changed = true;
@@ -175,14 +185,7 @@ void watchlist_follow(struct watchlist *list, const struct lifecycle_record *rec
         collect_losses(watched, (uint32_t)record->lost);
         end(list, watched, record->wait_status);
     } else if (watched) {
-        /* The old target goes last, so that the modules which the two share stay open. */
-        struct target *target = target_new(watched->process.pid, list->guard, &list->modules);
-        int rc = target_refresh(target);
-        let_go(watched);
-        watched->target = target;
-        watched->announced_runtime = 0;
-        if (rc != -ESRCH)
-            watchlist_sync(list, watched);
+        watchlist_restart(list, watched);
     }
 }
 

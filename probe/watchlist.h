@@ -15,6 +15,7 @@ struct watched {
     struct target *target;   /* NULL once it has ended. */
     struct scanner *scanner; /* Made on demand. */
     uint64_t scanned_ns;
+    uint64_t stack_start;       /* Without BPF, a change in it tells of an exec. */
     size_t thread_count;        /* At the last scan. */
     uint64_t announced_runtime; /* What the BPF program knows of its Python. */
     uint32_t lost_in_kernel;
@@ -40,6 +41,9 @@ static inline struct watched *watchlist_find(const struct watchlist *list, pid_t
 /* Discovery's whole list. One that it named before and leaves out now has ended. */
 void watchlist_update(struct watchlist *list, const struct process *processes, size_t count);
 void watchlist_follow(struct watchlist *list, const struct lifecycle_record *record);
+
+/* Forgets all that was read of a process, which has executed another program. */
+void watchlist_restart(struct watchlist *list, struct watched *watched);
 
 /* Tells the BPF program of an interpreter that has come or gone. Cheap if none has. */
 void watchlist_sync(struct watchlist *list, struct watched *watched);

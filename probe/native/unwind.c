@@ -11,6 +11,7 @@
 #define BRIDGES_MAX 3           /* In one stack. */
 #define BRIDGE_REACH (48 * KIB) /* Searched above one frame. */
 #define BRIDGE_ATTEMPTS_MAX 256 /* Words checked against the code, in one stack. */
+#define CALLS_CHECKED 6         /* Above a candidate. */
 
 struct unwinder {
     const struct code_map *map;
@@ -37,21 +38,23 @@ static bool may_have_called(struct unwinder *u, uint64_t address, const struct f
 
 static bool climb(struct unwinder *u, struct registers registers, bool interrupted, int bridges);
 
-/* Goes on as if the return address of the last frame were in `slot`. */
-static bool try_slot(struct unwinder *u, struct registers registers, uint64_t slot, bool strict,
-                     int bridges)
+/*
+ * Goes on as if the return address of the last frame were in `slot`. Returns 0 if that does not
+ * reach the root, and otherwise how far up the stack each call fits the frame below it.
+ */
+static uint64_t try_slot(struct unwinder *u, struct registers registers, uint64_t slot, bool strict,
+                         int bridges)
 {
     size_t depth = u->out->depth;
-    struct native_frame *last = &u->out->frames[depth - 1];
+    struct native_frame *frames = u->out->frames, *last = &frames[depth - 1];
     uint64_t address;
     if (!stack_copy_read(u->stack, slot, &address) ||
         !may_have_called(u, address, strict ? last->site.frame : NULL))
-        return false;
+        return 0;
 
     /* If the frame is based on rbp, this gives rbp, and its rules then restore the rest. */
     const struct cfi_row *row = last->site.row;
-    bool based = row && row->cfa.how == CFI_IN_REGISTER && row->cfa.reg == CPU_RBP;
-    if (based) {
+    if (row && row->cfa.how == CFI_IN_REGISTER && row->cfa.reg == CPU_RBP) {
         registers.values[CPU_RBP] = slot + 8 - (uint64_t)row->cfa.value;
         registers.known |= BIT(CPU_RBP);
         cfi_step(row, u->stack, &registers);
@@ -60,29 +63,47 @@ static bool try_slot(struct unwinder *u, struct registers registers, uint64_t sl
     }
     registers.values[CPU_RIP] = address;
     registers.values[CPU_RSP] = last->top = slot + 8;
-    if (climb(u, registers, false, bridges + 1)) {
-        /* A leftover of an earlier call can also lead to the root, but its caller disowns it. */
-        const struct native_frame *next = last + 1;
-        if (!strict || u->out->depth < depth + 2 ||
-            may_have_called(u, next[1].address, next->site.frame))
-            return true;
+    if (!climb(u, registers, false, bridges + 1)) {
+        u->out->depth = depth;
+        return 0;
     }
-    u->out->depth = depth;
-    return false;
+    for (size_t i = depth; i + 1 < MIN(u->out->depth, depth + CALLS_CHECKED); i++)
+        if (!may_have_called(u, frames[i + 1].address, frames[i].site.frame))
+            return frames[i].top - 8;
+    return UINT64_MAX;
+}
+
+/*
+ * Leftovers of earlier calls can also lead to the root, but where they join the true stack the call
+ * does not fit. Nor does a tail call, so the word whose calls fit furthest up wins.
+ */
+static bool search(struct unwinder *u, const struct registers *registers, uint64_t reach,
+                   bool strict, int bridges)
+{
+    uint64_t bottom = registers->values[CPU_RSP], best = 0, best_fit = 0;
+    size_t depth = u->out->depth;
+    for (uint64_t slot = bottom; slot - bottom < reach && (!best || slot < best_fit); slot += 8) {
+        uint64_t fit = try_slot(u, *registers, slot, strict, bridges);
+        if (fit == UINT64_MAX)
+            return true;
+        u->out->depth = depth;
+        if (fit > best_fit) {
+            best = slot;
+            best_fit = fit;
+        }
+    }
+    u->attempts -= best ? CALLS_CHECKED : 0;
+    return best && try_slot(u, *registers, best, strict, bridges);
 }
 
 static bool bridge(struct unwinder *u, const struct registers *registers, int bridges)
 {
-    uint64_t bottom = registers->values[CPU_RSP], pointer = registers->values[CPU_RBP];
-    /* Tail calls defeat the strict checks, so the nearest few words get a second chance. */
-    for (int strict = 1; strict >= 0; strict--) {
-        uint64_t reach = strict ? BRIDGE_REACH : 2 * KIB;
-        for (uint64_t slot = bottom; slot - bottom < reach; slot += 8)
-            if (try_slot(u, *registers, slot, strict, bridges))
-                return true;
-    }
-    return (registers->known & BIT(CPU_RBP)) && pointer >= bottom &&
-           try_slot(u, *registers, pointer + 8, false, bridges);
+    /* A frame that was entered by a tail call fails the strict check, so near words get another. */
+    uint64_t pointer = registers->values[CPU_RBP];
+    return search(u, registers, BRIDGE_REACH, true, bridges) ||
+           search(u, registers, 2 * KIB, false, bridges) ||
+           ((registers->known & BIT(CPU_RBP)) && pointer >= registers->values[CPU_RSP] &&
+            try_slot(u, *registers, pointer + 8, false, bridges));
 }
 
 /* Appends frames, and returns whether they reach the root. */
