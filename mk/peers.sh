@@ -53,6 +53,6 @@ done
 conda_peer torch torchrun python=3.12 pytorch-cpu numpy py-spy
 
 # These need root. Without them a few tests are skipped, and say why.
-apt_install busybox-static cpio 'linux-perf|linux-tools-generic' qemu-system-x86 ||
+apt_install busybox-static cpio elfutils 'linux-perf|linux-tools-generic' qemu-system-x86 ||
     echo "Going on without qemu and perf." >&2
 kernel_peer || echo "Going on without Linux 6.1 for the test under qemu." >&2

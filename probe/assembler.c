@@ -33,9 +33,11 @@ static struct frame *note(const char *name)
     return frame_new(&(struct frame){.kind = FRAME_NOTE, .name = name});
 }
 
-struct assembler *assembler_new(void)
+struct assembler *assembler_new(bool kernel_addresses)
 {
     struct assembler *assembler = NEW(struct assembler);
+    if (kernel_addresses)
+        kallsyms_load(&assembler->kallsyms);
     assembler->truncated = note(NOTE_TRUNCATED);
     assembler->unknown_python = note(NOTE_UNKNOWN_PYTHON);
     assembler->running = note(NOTE_RUNNING);

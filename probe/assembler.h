@@ -18,7 +18,8 @@ struct assembly {
 
 struct assembler;
 
-struct assembler *assembler_new(void);
+/* `kernel_addresses` says whether captures will have those, rather than names. */
+struct assembler *assembler_new(bool kernel_addresses);
 void assembler_free(struct assembler *assembler);
 
 /*

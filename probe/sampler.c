@@ -313,7 +313,6 @@ int sampler_open(struct sampler **out, const struct sampler_config *config, stru
     sampler->period_ns = SECOND / config->hz;
     sampler->window_start_ns = clock_wall_ns();
     sampler->list.guard = guard_new();
-    sampler->assembler = assembler_new();
     sampler->runnable = frame_new(&(struct frame){.kind = FRAME_NOTE, .name = NOTE_RUNNABLE});
 
     struct loader_sink sink = {on_sample, on_lifecycle, sampler};
@@ -325,6 +324,7 @@ int sampler_open(struct sampler **out, const struct sampler_config *config, stru
         *out = NULL;
         return rc;
     }
+    sampler->assembler = assembler_new(sampler->list.loader != NULL);
     if (sampler->list.loader)
         snprintf(sampler->features, sizeof(sampler->features), "python, native and kernel stacks");
     else

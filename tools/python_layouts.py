@@ -188,7 +188,9 @@ def main(interpreters: list[str]) -> None:
     print("/* Made by tools/python_layouts.py from each version's headers. */")
     ask = "import sys, sysconfig; print(sys.version_info[1], sysconfig.get_path('include'))"
     for interpreter in interpreters:
-        version, include = subprocess.check_output([interpreter, "-c", ask], text=True).split(" ", 1)
+        version, include = subprocess.check_output([interpreter, "-c", ask], text=True).split(
+            " ", 1
+        )
         minor = int(version)
         for free in (False, True) if minor >= 13 else (False,):
             print(describe(include.strip(), minor, free))

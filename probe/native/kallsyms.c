@@ -16,9 +16,8 @@ static int compare_symbols(const void *a, const void *b)
                                            : COMPARE(left->name, right->name);
 }
 
-static void load(struct kallsyms *kallsyms)
+void kallsyms_load(struct kallsyms *kallsyms)
 {
-    kallsyms->loaded = true;
     FILE *file = fopen("/proc/kallsyms", "re");
     if (!file)
         return;
@@ -75,8 +74,6 @@ struct frame *kallsyms_frame_at(struct kallsyms *kallsyms, uint64_t address)
 {
     struct frame *frame = index_find(&kallsyms->by_address, address);
     if (!frame) {
-        if (!kallsyms->loaded)
-            load(kallsyms);
         frame = kallsyms_frame_named(kallsyms, name_at(kallsyms, address));
         index_put(&kallsyms->by_address, address, frame);
     }

@@ -11,13 +11,15 @@ struct kernel_symbol {
     uint32_t name;
 };
 
-/* It starts zeroed, and loads on first use. Its caches are bounded by the kernel's own size. */
+/* It starts zeroed. Its caches are bounded by the kernel's own size. */
 struct kallsyms {
-    bool loaded;
     ARRAY(struct kernel_symbol) symbols;
     struct buffer names;
     struct index by_address, by_name;
 };
+
+/* Only addresses need this. It is slow enough that samples should not wait behind it. */
+void kallsyms_load(struct kallsyms *kallsyms);
 
 /* Each frame lasts as long as `kallsyms`. Where addresses are hidden, all are "[kernel]". */
 struct frame *kallsyms_frame_at(struct kallsyms *kallsyms, uint64_t address);

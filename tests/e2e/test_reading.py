@@ -95,7 +95,9 @@ def test_every_format_and_sql_give_the_same_total(job):
     assert dict(zip(stacks, profile["weights"], strict=True)) == job.folded()
 
     job.run("profile", "--format", "svg", "-o", "flame.svg")
-    titles = [title.text for title in ElementTree.parse(job.dir / "flame.svg").iterfind(".//{*}title")]
+    titles = [
+        title.text for title in ElementTree.parse(job.dir / "flame.svg").iterfind(".//{*}title")
+    ]
     assert titles[0].startswith(f"all\n{total} samples")
     assert any(re.match(r"load_batch \(job.py:14\)\n.*ranks 2$", title) for title in titles)
 

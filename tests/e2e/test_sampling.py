@@ -1,0 +1,173 @@
+"""Profiles of real programs whose behaviour is known."""
+
+import subprocess
+
+import pytest
+from harness import PYTHON, require_root, wait_for
+from python_checks import check_call_graph, check_parked, start_parked
+from stacks import compile_c, dump, functions, in_order, names, profile_of, start_python, total
+
+SPLIT = """
+    import time
+
+    def spin(seconds):
+        end = time.thread_time() + seconds
+        while time.thread_time() < end:
+            sum(range(2000))
+
+    def sixty(use): use(0.6)
+    def thirty(use): use(0.3)
+    def ten(use): use(0.1)
+
+    for use in (spin, time.sleep) * 4:
+        sixty(use), thirty(use), ten(use)
+"""
+
+NATIVE = """
+    #include <time.h>
+    #include <unistd.h>
+    namespace model {
+    template <typename T> struct Layer {
+        __attribute__((noinline)) static void forward(T) { while (clock() < CLOCKS_PER_SEC / 2) {} }
+    };
+    }
+    __attribute__((noinline)) static void hidden_step(int n) { model::Layer<int>::forward(n); }
+    int main(int argc, char **) { hidden_step(argc); return 0; }
+"""
+NATIVE_CALLS = ("_start", "main", "hidden_step", "model::Layer<int>::forward")
+
+
+def test_a_known_split_is_reported_within_three_points(lab, sampler):
+    lab.run("run", "--sampler", sampler, "--", PYTHON, lab.script(SPLIT))
+    cpu, off_cpu, wall = (lab.folded("--type", kind) for kind in ("cpu", "off_cpu", "wall"))
+    asleep = {stack: value for stack, value in off_cpu.items() if "spin" not in functions(stack)}
+    for profile in (cpu, asleep):
+        shares = [total(profile, name) for name in ("sixty", "thirty", "ten")]
+        assert [100 * share / sum(shares) for share in shares] == pytest.approx([60, 30, 10], abs=3)
+    assert total(cpu, "spin") == pytest.approx(4 * 99, rel=0.15)
+    assert total(asleep, "<module>") == pytest.approx(4e6, rel=0.1)
+    both = sum(cpu.values()) * 1e6 / 99 + sum(off_cpu.values())
+    assert sum(wall.values()) == pytest.approx(both, rel=0.001)
+
+
+def test_stacks_run_from_start_through_python_into_the_kernel(lab):
+    require_root()
+    source = """
+        import os, time
+        def draw():
+            while time.process_time() < 0.5:
+                os.urandom(1 << 18)
+        draw()
+    """
+    profile = profile_of(lab, "bpf", PYTHON, lab.script(source))
+    stack = max(profile, key=profile.get)
+    assert in_order(
+        ["_start", "<module>", "draw", "getrandom", "do_syscall_64_[k]"], functions(stack)
+    )
+    assert "draw (job.py:4)" in stack
+    assert total(profile, "draw", "_PyEval_EvalFrameDefault") == 0
+    assert total(lab.folded("--plumbing"), "_PyEval_EvalFrameDefault", "draw") == total(
+        profile, "draw"
+    )
+
+
+def test_a_thread_that_slept_before_the_agent_started_is_sampled(lab, sampler):
+    source = """
+        import time
+        def dormant():
+            print("ready")
+            time.sleep(600)
+        dormant()
+    """
+    process = start_python(lab, source)
+    lab.coordinator()
+    lab.agent("--pid", process.pid, "--sampler", sampler)
+    lab.wait_for_ranks(1)
+
+    def slept():
+        result = lab.run("profile", "--type", "off_cpu", "--format", "folded", status=None)
+        return [line for line in result.stdout.splitlines() if "dormant (job.py:4)" in line]
+
+    [line] = wait_for(slept, "an off-CPU sample")
+    assert line.startswith("_start")
+    assert "_[k]" in line
+
+
+@pytest.mark.parametrize("flags", [(), ("-static",), ("-no-pie",)], ids=str)
+def test_native_code_is_unwound_and_demangled(lab, flags):
+    require_root()
+    profile = profile_of(lab, "bpf", compile_c(lab, NATIVE, "app", *flags, suffix="cc"))
+    assert total(profile, *NATIVE_CALLS) >= 0.95 * sum(profile.values())
+
+
+@pytest.mark.parametrize("build_id", ["sha1", "none"])
+def test_names_come_from_a_separate_debug_file(lab, build_id):
+    require_root()
+    app = compile_c(lab, NATIVE, "app", f"-Wl,--build-id={build_id}", suffix="cc")
+    subprocess.run(["objcopy", "--only-keep-debug", app, f"{app}.debug"], check=True)
+    subprocess.run(["objcopy", "--strip-all", f"--add-gnu-debuglink={app}.debug", app], check=True)
+    assert total(profile_of(lab, "bpf", app), *NATIVE_CALLS) > 100
+
+    other = compile_c(lab, NATIVE.replace("hidden_step", "wrong"), "other", suffix="cc")
+    subprocess.run(["objcopy", "--only-keep-debug", other, f"{app}.debug"], check=True)
+    profile = profile_of(lab, "bpf", app)
+    assert total(profile, "wrong") == total(profile, "hidden_step") == 0
+    assert total(profile, "[truncated]") <= 2
+
+
+def test_generated_code_is_bridged_to_its_caller(lab):
+    require_root()
+    source = r"""
+        #include <string.h>
+        #include <sys/mman.h>
+        #include <time.h>
+        /* sub rsp, 512; count rdi down; add rsp, 512; ret */
+        static const char code[] = "\x48\x81\xec\x00\x02\x00\x00" "\x48\xff\xcf\x75\xfb"
+                                   "\x48\x81\xc4\x00\x02\x00\x00\xc3";
+        __attribute__((noinline)) void launch(void (*kernel)(long)) { kernel(1000000); }
+        int main(void) {
+            void *page = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            memcpy(page, code, sizeof(code));
+            while (clock() < CLOCKS_PER_SEC / 2)
+                launch(page);
+        }
+    """
+    profile = profile_of(lab, "bpf", compile_c(lab, source, "jit"))
+    inside = {tuple(functions(s)[-3:]) for s in profile if s[-1] == "[generated code]"}
+    assert inside == {("main", "launch", "[generated code]")}
+    assert total(profile, "_start", "[generated code]") >= 0.9 * sum(profile.values())
+
+
+def test_only_watched_processes_are_sampled(lab, sampler):
+    lab.spawn(PYTHON, lab.script("def outsider():\n    while True: pass\noutsider()", "other.py"))
+    source = "import time\nwhile time.process_time() < 0.5: pass"
+    profile = profile_of(lab, sampler, PYTHON, lab.script(source))
+    assert total(profile, "<module>") > 100
+    assert total(profile, "outsider") == 0
+
+
+def test_frames_and_locals_of_the_system_python(lab, sampler):
+    check_parked(lab, start_parked(lab, PYTHON), sampler)
+
+
+def test_busy_threads_give_no_impossible_stack(lab, sampler):
+    check_call_graph(lab, PYTHON, sampler, seconds=2, hz=999)
+
+
+def test_a_running_thread_is_dumped_with_the_gil(lab, sampler):
+    source = """
+        def spin():
+            print("ready")
+            while True: pass
+        spin()
+    """
+    process = start_python(lab, source, asleep=False)
+
+    def spinning():
+        [thread] = dump(lab, process.pid, sampler)["stack_traces"]
+        return thread if "spin" in names(thread) and thread["owns_gil"] else None
+
+    thread = wait_for(spinning, "it to spin")
+    assert thread["active"]
+    assert names(thread, "python") == ["<module>", "spin"]
+    assert (names(thread)[0] == "_start") == (sampler == "bpf")

@@ -1,0 +1,77 @@
+"""Every supported interpreter, against its own traceback and against py-spy."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from harness import PYTHON, ROOT, peer, require_root
+from python_checks import check_call_graph, check_parked, python_frames, start_parked
+from stacks import dump, start_python
+
+VERSIONS = ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15"]
+FREE_THREADED = ["3.13t", "3.14t"]
+KNOWN_TO_PY_SPY = [*VERSIONS[:-1], "system"]
+
+
+def interpreter(version):
+    return PYTHON if version == "system" else peer(f"python-{version}")
+
+
+@pytest.mark.parametrize("version", VERSIONS + FREE_THREADED)
+def test_frames_equal_the_traceback(lab, sampler, version):
+    check_parked(lab, start_parked(lab, interpreter(version)), sampler)
+
+
+@pytest.mark.parametrize("version", VERSIONS + FREE_THREADED)
+def test_busy_threads_give_no_impossible_stack(lab, sampler, version):
+    check_call_graph(lab, interpreter(version), sampler, seconds=1.5, hz=999)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("version", ["3.10", "3.12", "3.14t"])
+def test_ten_thousand_samples_hold_no_impossible_stack(lab, sampler, version):
+    assert check_call_graph(lab, interpreter(version), sampler, seconds=13, hz=999) >= 10_000
+
+
+def comparable(frames):
+    keys = ("name", "filename", "short_filename", "line")
+    return [
+        ([frame[key] for key in keys], [(v["name"], v["arg"]) for v in frame["locals"]])
+        for frame in frames
+    ]
+
+
+@pytest.mark.parametrize("version", KNOWN_TO_PY_SPY)
+def test_frames_and_local_names_equal_py_spy(lab, sampler, version):
+    require_root("py-spy")
+    process = start_parked(lab, interpreter(version))
+    ours = dump(lab, process.pid, sampler, "--locals")["stack_traces"]
+    command = [peer("torch", "py-spy"), "dump", "--json", "--locals", "--pid", str(process.pid)]
+    theirs = json.loads(subprocess.check_output(command))
+    assert {t["thread_id"]: comparable(python_frames(t)) for t in ours} == {
+        t["thread_id"]: comparable(t["frames"]) for t in theirs
+    }
+
+
+def test_an_array_shows_its_shape_and_dtype(lab, sampler):
+    source = """
+        import numpy, time
+        def hold(batch, line):
+            print("ready")
+            time.sleep(600)
+        hold(numpy.zeros((8, 3), "float32"), numpy.arange(5))
+    """
+    process = start_python(lab, source, python=peer("torch"))
+    main = dump(lab, process.pid, sampler, "--locals")["stack_traces"][0]
+    assert [v["repr"] for v in python_frames(main)[0]["locals"]] == [
+        "ndarray(shape=(8, 3), dtype=float32)",
+        "ndarray(shape=(5,), dtype=int64)",
+    ]
+
+
+@pytest.mark.full
+def test_the_table_of_layouts_is_what_the_headers_say():
+    script = ROOT / "tools" / "python_layouts.py"
+    made = subprocess.check_output([sys.executable, script, *map(interpreter, VERSIONS)], text=True)
+    assert made == (ROOT / "probe" / "python" / "layouts.inc").read_text()
