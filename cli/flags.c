@@ -65,6 +65,8 @@ const struct flag flags[] = {
      "Write here instead of standard output", 'o'},
     {"watch", STATUS, FLAG_SWITCH, AT(watch), NULL, NULL, "Refresh until interrupted", 0},
     {"against", PROFILE, FLAG_RANKS, AT(against), "RANKS", NULL, "Compare with these ranks", 0},
+    {"phase", PROFILE, FLAG_NAME, AT(phase), "NAME", NULL, "Count only samples inside this phase",
+     0},
     {"python-only", DUMP, FLAG_SWITCH, AT(python_only), NULL, NULL,
      "Leave out native and kernel frames", 0},
     {"locals", DUMP, FLAG_SWITCH, AT(locals), NULL, NULL,

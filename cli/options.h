@@ -52,6 +52,8 @@ struct options {
     const char *type;   /* "cpu", "off_cpu" or "wall". */
     const char *format; /* By default the command's first: "text", or "table" on `query`. */
     const char *output;
+    const char *phase;
+    const char *by; /* "rank", or NULL. */
 
     bool python_only, locals, all_threads;
     uint64_t timeout_ns;

@@ -1,5 +1,6 @@
 /* `rankscope profile`: where the ranks spend their time. */
 #include "base/log.h"
+#include "base/text.h"
 #include "cli/ask.h"
 #include "cli/commands.h"
 #include "cli/profile_text.h"
@@ -24,6 +25,7 @@ static int fetch(const struct options *options, struct profile *profile, struct 
     struct profile_request request = {.selection = ask_selection(options),
                                       .plumbing = options->plumbing};
     profile_type_parse(options->type, &request.type);
+    TEXT_COPY(request.phase, options->phase ? options->phase : "");
     request.selection.ranks = (struct rankset){0};
     choose_ranks(options, &request.selection.ranks);
     int rc = ask_profile(options, &request, profile, err);
@@ -37,7 +39,7 @@ static int fetch(const struct options *options, struct profile *profile, struct 
 }
 
 /* These go to standard error, since most formats have no place for them. */
-static void warn(const struct profile *profile, bool shows_losses)
+static void warn(const struct options *options, const struct profile *profile, bool shows_losses)
 {
     struct buffer ranks = {0};
     if (profile->missing.ranges.count) {
@@ -46,7 +48,11 @@ static void warn(const struct profile *profile, bool shows_losses)
         buffer_truncate(&ranks, 0);
     }
     profile_name_ranks(profile, &ranks);
-    if (!profile->total)
+    if (!profile->total && options->phase)
+        log_line("no %s samples for %s in the phase '%s'; `rankscope query 'SELECT DISTINCT phase "
+                 "FROM samples'` lists the phases",
+                 profile_type_name(profile->type), ranks.data, options->phase);
+    else if (!profile->total)
         log_line("no %s samples for %s in this time%s", profile_type_name(profile->type),
                  ranks.data,
                  profile->type == PROFILE_CPU ? "; --type wall counts waiting too" : "");
@@ -72,9 +78,9 @@ static int show(const struct options *options, const struct profile *profile,
         shows_losses = false;
     }
     int rc = output_close(&out, err);
-    warn(profile, shows_losses);
+    warn(options, profile, shows_losses);
     if (against)
-        warn(against, shows_losses);
+        warn(options, against, shows_losses);
     return rc;
 }
 

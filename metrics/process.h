@@ -9,6 +9,7 @@
 
 #define JOB_NAME_MAX 128
 #define HOST_NAME_SIZE 128
+#define MESH_JOB "rankscope" /* Under which agents and the coordinator report on themselves. */
 
 /* These numbers are stored. */
 enum role {

@@ -1,6 +1,7 @@
 #include "metrics/profile.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "metrics/plumbing.h"
 
 #include <string.h>
@@ -35,6 +36,20 @@ uint64_t profile_value(enum profile_type type, const struct sample *sample)
     if (type == PROFILE_OFF_CPU && sample->origin != ORIGIN_OFF_CPU)
         return 0;
     return sample->ns / MICROSECOND + (sample->ns % MICROSECOND >= MICROSECOND / 2);
+}
+
+bool phase_matches(const char *path, const char *wanted)
+{
+    static const char separator[] = " / ";
+    size_t length = strlen(wanted);
+    for (const char *at = path; length; at += strlen(separator)) {
+        if (text_starts_with(at, wanted) &&
+            (!at[length] || text_starts_with(at + length, separator)))
+            return true;
+        if (!(at = strstr(at, separator)))
+            return false;
+    }
+    return true;
 }
 
 struct profile_stack *profile_stack(struct profile *profile, uint64_t id)

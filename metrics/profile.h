@@ -53,6 +53,9 @@ const char *profile_unit(enum profile_type type);
 /* What a sample adds to a profile of this type. Rounding here keeps every sum exact. */
 uint64_t profile_value(enum profile_type type, const struct sample *sample);
 
+/* Whether a thread's path of phases, such as "step / forward", holds `wanted`. "" always is. */
+bool phase_matches(const char *path, const char *wanted);
+
 /* The entry for a stack or a rank, added if new. The pointer lasts until the next addition. */
 struct profile_stack *profile_stack(struct profile *profile, uint64_t id);
 struct profile_rank *profile_rank(struct profile *profile, int32_t rank);

@@ -1,6 +1,7 @@
 #include "store/functions.h"
 
 #include "store/jobs.h"
+#include "store/quantile.h"
 
 #include <string.h>
 
@@ -72,6 +73,7 @@ void functions_register(struct query *query)
     if (sqlite3_create_function(store->db, "rank_set", 1, flags, NULL, NULL, rank_set_add,
                                 rank_set_finish))
         database_fail_sqlite(store);
+    quantile_register(store);
     if (*selection->job)
         jobs_find(store, selection->job, (char[JOB_LABEL_SIZE]){0});
     if (!*selection->job && !selection->ranks.ranges.count && !selection->since_ns &&

@@ -1,4 +1,4 @@
-/* What a query has besides tables: rank_set(), and views that apply its selection. */
+/* What a query has besides tables: rank_set(), quantile(), and views that apply its selection. */
 #pragma once
 
 #include "store/scan.h"

@@ -30,6 +30,11 @@ static const char *find_flaw(const struct stored_agent *from, const struct batch
         if (!sample->stack_id || sample->count > COUNT_MAX || sample->ns > DURATION_MAX_NS)
             flaw = "a sample has a number out of range";
     }
+    for (size_t i = 0; i < batch->series.count; i++) {
+        const struct series *series = &batch->series.items[i];
+        if (!index_get(&listed, series->process_id))
+            flaw = "a series has no process";
+    }
     index_free(&listed);
     return flaw;
 }
@@ -63,6 +68,7 @@ static void save_windows(struct store *store, const char *host, const struct bat
         .period_ns = batch->period_ns,
         .threads = {batch->threads.items, batch->threads.count, 0},
         .samples = {batch->samples.items, batch->samples.count, 0},
+        .series = {batch->series.items, batch->series.count, 0},
     };
     for (size_t i = 0; i < batch->processes.count; i++) {
         const struct batch_process *entry = &batch->processes.items[i];

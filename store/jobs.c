@@ -85,8 +85,9 @@ void jobs_prune(struct store *store, int64_t job)
 static void fail_unknown(struct store *store, const char *name)
 {
     struct buffer known = {0};
-    sqlite3_stmt *rows = SELECT(store, "SELECT name FROM raw_jobs ORDER BY recency DESC LIMIT ?",
-                                INT(JOBS_SUGGESTED));
+    sqlite3_stmt *rows =
+        SELECT(store, "SELECT name FROM raw_jobs WHERE name != ? ORDER BY recency DESC LIMIT ?",
+               TEXT(MESH_JOB), INT(JOBS_SUGGESTED));
     while (database_next(store, rows))
         buffer_printf(&known, "%s%s", known.size ? ", " : "", column_text(rows, 0));
     struct error err;
@@ -107,7 +108,8 @@ int64_t jobs_find(struct store *store, const char *name, char found[JOB_LABEL_SI
 {
     sqlite3_stmt *row =
         *name ? SELECT(store, "SELECT id, name FROM raw_jobs WHERE name = ?", TEXT(name))
-              : SELECT(store, "SELECT id, name FROM raw_jobs ORDER BY recency DESC");
+              : SELECT(store, "SELECT id, name FROM raw_jobs WHERE name != ? ORDER BY recency DESC",
+                       TEXT(MESH_JOB));
     if (!database_next(store, row)) {
         fail_unknown(store, name);
         return 0;

@@ -9,7 +9,8 @@ int64_t jobs_assign(struct store *store, const struct process *process);
 /* Removes the job if it has no process left. */
 void jobs_prune(struct store *store, int64_t job);
 
-/* The job of this name, or for "" the newest, whose name goes to `found`. Fails if none is. */
+/* The job of this name, or for "" the newest but the mesh's, whose name goes to `found`. Fails if
+ * none is. */
 int64_t jobs_find(struct store *store, const char *name, char found[JOB_LABEL_SIZE]);
 
 /* The number of ranks that the job's newest attempt should have. That attempt goes to `attempt`. */

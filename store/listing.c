@@ -85,7 +85,8 @@ int store_list(struct store *store, const char *job, size_t max_jobs, struct sto
             list_job(store, id, name, listing);
     } else {
         sqlite3_stmt *row = SELECT(
-            store, "SELECT id, name FROM raw_jobs ORDER BY recency DESC LIMIT ?", INT(max_jobs));
+            store, "SELECT id, name FROM raw_jobs WHERE name != ? ORDER BY recency DESC LIMIT ?",
+            TEXT(MESH_JOB), INT(max_jobs));
         while (database_next(store, row))
             list_job(store, column_int(row, 0), column_text(row, 1), listing);
     }

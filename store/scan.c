@@ -24,8 +24,9 @@ struct table_cursor {
 };
 
 static const struct provider *const providers[] = {
-    &samples_provider,      &stack_frames_provider, &unfolded_frames_provider,
-    &live_threads_provider, &live_frames_provider,
+    &samples_provider,      &counters_provider,        &histograms_provider,
+    &stack_frames_provider, &unfolded_frames_provider, &live_threads_provider,
+    &live_frames_provider,
 };
 
 bool query_must_stop(struct query *query)
@@ -267,6 +268,8 @@ static int cursor_column(sqlite3_vtab_cursor *base, sqlite3_context *result, int
     } else if (cell->type == CELL_UNSIGNED) {
         unsigned_to_text(cell->natural, digits);
         sqlite3_result_text(result, digits, -1, SQLITE_TRANSIENT);
+    } else if (cell->type == CELL_REAL) {
+        sqlite3_result_double(result, cell->real);
     } else if (cell->type == CELL_TEXT) {
         sqlite3_result_text(result, cell->text, -1, SQLITE_TRANSIENT);
     }

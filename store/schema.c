@@ -49,7 +49,7 @@ static const char *const steps[] = {
     "  sampled INTEGER NOT NULL) STRICT;"
 
     "CREATE TABLE raw_windows ("
-    "  id INTEGER PRIMARY KEY, job INTEGER NOT NULL, host TEXT NOT NULL,"
+    "  id INTEGER PRIMARY KEY, job INTEGER NOT NULL, content INTEGER NOT NULL, host TEXT NOT NULL,"
     "  start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL, period_ns INTEGER NOT NULL,"
     "  data BLOB NOT NULL) STRICT;"
     "CREATE INDEX raw_windows_by_time ON raw_windows (job, end_ns);",
@@ -83,13 +83,17 @@ static const char *const steps[] = {
 
     "CREATE VIEW processes AS SELECT" PROCESS_COLUMNS ","
     "  iif(role = 0, 'rank', 'worker') AS role, samples, lost_samples"
-    "  FROM raw_processes p JOIN raw_jobs j ON j.id = p.job WHERE p.role IN (0, 1);"
+    "  FROM raw_processes p JOIN raw_jobs j ON j.id = p.job"
+    "  WHERE p.role IN (0, 1) AND j.name != '" MESH_JOB "';"
 
     "CREATE VIEW ranks AS SELECT" PROCESS_COLUMNS
-    "  FROM raw_processes p JOIN raw_jobs j ON j.id = p.job WHERE p.role = 0;"
+    "  FROM raw_processes p JOIN raw_jobs j ON j.id = p.job"
+    "  WHERE p.role = 0 AND j.name != '" MESH_JOB "';"
 
     /* These views put the tables of store/scan.h where a user looks for tables. */
     "CREATE VIEW samples AS SELECT * FROM scan_samples;"
+    "CREATE VIEW counters AS SELECT * FROM scan_counters;"
+    "CREATE VIEW histograms AS SELECT * FROM scan_histograms;"
     "CREATE VIEW stack_frames AS SELECT * FROM scan_stack_frames;"
     "CREATE VIEW unfolded_frames AS SELECT * FROM scan_unfolded_frames;"
     "CREATE VIEW live_threads AS SELECT * FROM scan_live_threads;"

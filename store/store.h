@@ -9,6 +9,7 @@
 
 #include "metrics/batch.h"
 #include "metrics/profile.h"
+#include "metrics/totals.h"
 
 struct store;
 
@@ -80,7 +81,7 @@ struct store_listing {
 
 /*
  * Lists the job of this name, or with NULL or "" the newest `max_jobs`, and every agent. An unknown
- * name is -ENOENT, with the known ones in the remedy. An empty store lists no jobs.
+ * name is -ENOENT, with the known ones in the remedy. The mesh's own job is listed only by name.
  */
 int store_list(struct store *store, const char *job, size_t max_jobs, struct store_listing *listing,
                struct error *err);
@@ -89,3 +90,7 @@ void store_listing_clear(struct store_listing *listing);
 /* Fills a zeroed profile, sorted. No such job is -ENOENT; no samples is an empty profile. */
 int store_read_profile(struct store *store, const struct profile_request *request,
                        struct profile *profile, struct error *err);
+
+/* Fills zeroed totals, sorted. No such job is -ENOENT; no series is an empty answer. */
+int store_read_totals(struct store *store, const struct totals_request *request,
+                      struct totals *totals, struct error *err);

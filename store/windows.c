@@ -1,9 +1,9 @@
-/* A blob is zstd around the msgpack record [losses, threads, samples]. */
+/* A blob is zstd around the msgpack record [losses, threads, samples, series]. */
 #include "store/windows.h"
 
 #include "base/hash.h"
 #include "wire/compress.h"
-#include "wire/pack.h"
+#include "wire/series_codec.h"
 
 /* A list whose length is known only at its end. */
 struct list {
@@ -25,9 +25,9 @@ static void list_finish(struct list *list, struct buffer *out)
     buffer_free(&list->items);
 }
 
-/* Returns whether any row belongs to the job. */
-static bool encode(const struct window *window, const struct index *jobs, uint64_t job,
-                   struct buffer *out)
+/* Each encoder returns whether any row belongs to the job. */
+static bool encode_samples(const struct window *window, const struct index *jobs, uint64_t job,
+                           struct buffer *out)
 {
     struct list losses = {0}, threads = {0}, samples = {0};
     for (size_t i = 0; i < window->losses.count; i++) {
@@ -69,6 +69,23 @@ static bool encode(const struct window *window, const struct index *jobs, uint64
     return losses.count || samples.count;
 }
 
+static bool encode_series(const struct window *window, const struct index *jobs, uint64_t job,
+                          struct buffer *out)
+{
+    struct list series = {0};
+    for (size_t i = 0; i < window->series.count; i++) {
+        if (index_get(jobs, window->series.items[i].process_id) == job) {
+            pack_series(&series.items, &window->series.items[i]);
+            series.count++;
+        }
+    }
+    pack_array(out, 4);
+    for (int i = 0; i < 3; i++)
+        pack_nil(out);
+    list_finish(&series, out);
+    return series.count;
+}
+
 static int decode(const struct buffer *bytes, struct window *window)
 {
     struct document document;
@@ -97,21 +114,26 @@ static int decode(const struct buffer *bytes, struct window *window)
         sample->ns = record_uint(&fields);
         record_require(&fields, sample->thread < window->threads.count);
     }
+    for (struct record list = record_array(&top); record_more(&list);)
+        unpack_series(&list, ARRAY_PUSH(&window->series));
     return document_close(&document);
 }
 
 void window_save(struct store *store, const struct window *window, const char *host,
                  const struct index *jobs, int64_t job)
 {
-    struct buffer plain = {0}, blob = {0};
-    if (encode(window, jobs, (uint64_t)job, &plain)) {
-        compress_append(&blob, plain.data, plain.size);
-        EXECUTE(store, "INSERT INTO raw_windows VALUES (NULL, ?, ?, ?, ?, ?, ?)", INT(job),
-                TEXT(host), INT(window->start_ns), INT(window->end_ns), INT(window->period_ns),
-                BLOB(blob.data, blob.size));
+    for (enum window_content content = WINDOW_SAMPLES; content <= WINDOW_SERIES; content++) {
+        struct buffer plain = {0}, blob = {0};
+        if ((content == WINDOW_SAMPLES ? encode_samples : encode_series)(window, jobs,
+                                                                         (uint64_t)job, &plain)) {
+            compress_append(&blob, plain.data, plain.size);
+            EXECUTE(store, "INSERT INTO raw_windows VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", INT(job),
+                    INT(content), TEXT(host), INT(window->start_ns), INT(window->end_ns),
+                    INT(window->period_ns), BLOB(blob.data, blob.size));
+        }
+        buffer_free(&plain);
+        buffer_free(&blob);
     }
-    buffer_free(&plain);
-    buffer_free(&blob);
 }
 
 bool window_load(struct store *store, int64_t id, struct window *window)
@@ -133,7 +155,7 @@ bool window_load(struct store *store, int64_t id, struct window *window)
     sqlite3_reset(row);
     buffer_free(&plain);
     if (!loaded)
-        database_fail_damaged(store, "a window of samples cannot be decoded");
+        database_fail_damaged(store, "a window cannot be decoded");
     return loaded;
 }
 
@@ -142,6 +164,9 @@ void window_clear(struct window *window)
     free(window->losses.items);
     free(window->threads.items);
     free(window->samples.items);
+    for (size_t i = 0; i < window->series.count; i++)
+        series_clear(&window->series.items[i]);
+    free(window->series.items);
     *window = (struct window){0};
 }
 
@@ -155,18 +180,41 @@ static void find_hosts(struct store *store, int64_t job, const struct rankset *r
             index_set(hosts, hash_text(0, column_text(row, 1)), 1);
 }
 
+static struct parameter earliest(uint64_t since_ns)
+{
+    return INT(MIN(since_ns, (uint64_t)INT64_MAX));
+}
+
+static struct parameter latest(uint64_t until_ns)
+{
+    return earliest(until_ns ? until_ns : UINT64_MAX);
+}
+
+void windows_span(struct store *store, int64_t job, const struct selection *selection,
+                  uint64_t *start_ns, uint64_t *end_ns)
+{
+    sqlite3_stmt *row =
+        SELECT(store,
+               "SELECT min(start_ns), max(end_ns) FROM raw_windows"
+               "  WHERE job = ? AND end_ns >= ? AND start_ns <= ?",
+               INT(job), earliest(selection->since_ns), latest(selection->until_ns));
+    bool found = database_next(store, row);
+    *start_ns = found ? column_uint(row, 0) : 0;
+    *end_ns = found ? column_uint(row, 1) : 0;
+}
+
 void windows_find(struct store *store, int64_t job, const struct window_filter *filter,
                   struct window_ids *out)
 {
     struct index hosts = {0};
     if (filter->ranks)
         find_hosts(store, job, filter->ranks, &hosts);
-    uint64_t latest_ns = INT64_MAX, until_ns = filter->until_ns ? filter->until_ns : latest_ns;
-    sqlite3_stmt *row = SELECT(store,
-                               "SELECT id, host FROM raw_windows WHERE job = ?1 AND end_ns >= ?2"
-                               "  AND start_ns <= ?3 AND (?4 IS NULL OR host = ?4) ORDER BY end_ns",
-                               INT(job), INT(MIN(filter->since_ns, latest_ns)),
-                               INT(MIN(until_ns, latest_ns)), TEXT(filter->host));
+    sqlite3_stmt *row =
+        SELECT(store,
+               "SELECT id, host FROM raw_windows WHERE job = ?1 AND end_ns >= ?2 AND start_ns <= ?3"
+               "  AND (?4 IS NULL OR host = ?4) AND ?5 IN (0, content) ORDER BY end_ns",
+               INT(job), earliest(filter->since_ns), latest(filter->until_ns), TEXT(filter->host),
+               INT(filter->content));
     while (database_next(store, row))
         if (!filter->ranks || index_get(&hosts, hash_text(0, column_text(row, 1))))
             *ARRAY_PUSH(&out->ids) = column_int(row, 0);
@@ -181,6 +229,8 @@ static bool map_processes(const struct window *window, int64_t job, uint64_t pro
         index_set(jobs, window->losses.items[i].process_id, (uint64_t)job);
     for (size_t i = 0; i < window->threads.count; i++)
         index_set(jobs, window->threads.items[i].process_id, (uint64_t)job);
+    for (size_t i = 0; i < window->series.count; i++)
+        index_set(jobs, window->series.items[i].process_id, (uint64_t)job);
     return index_get(jobs, process_id);
 }
 

@@ -1,0 +1,13 @@
+/*
+ * The column `buckets`, and the aggregate quantile(buckets, fraction) that reads it.
+ *
+ * Its text is the JSON array [min, max, zeros, positive, negative], whose last two are flat lists
+ * of a bucket's index and count.
+ */
+#pragma once
+
+#include "metrics/histogram.h"
+#include "store/database.h"
+
+void quantile_write_buckets(const struct histogram *histogram, struct buffer *out);
+void quantile_register(struct store *store);
