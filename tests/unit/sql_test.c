@@ -73,9 +73,7 @@ static const char *ask(struct fixture *f, const char *sql)
 
 static void assert_refused(struct fixture *f, const char *sql, const char *cause)
 {
-    const char *answer = ask(f, sql);
-    if (!strstr(answer, cause))
-        assert_string_equal(answer, cause);
+    assert_contains(ask(f, sql), cause);
 }
 
 static void fill(struct fixture *f)

@@ -13,6 +13,12 @@
 #include <string.h>
 #include <unistd.h>
 
+static inline void assert_contains(const char *text, const char *part)
+{
+    if (!strstr(text, part))
+        assert_string_equal(text, part); /* It shows both. */
+}
+
 struct fixture {
     char directory[64];
     struct store *store;
