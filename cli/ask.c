@@ -70,7 +70,7 @@ static int ask_store(const char *data, struct inquiry *inquiry, struct error *er
                         RETRY_EVERY_NS, &store, err);
     if (rc < 0)
         return rc;
-    struct service *service = service_new(store, NULL, NULL);
+    struct service *service = service_new(store, NULL, NULL, NULL);
     rc = answer_request(service, inquiry->kind, span_of(&inquiry->request), &inquiry->answer, err);
     service_free(service);
     store_close(store);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "mesh/journal.h"
 #include "mesh/thread.h"
 #include "mesh/watchdog.h"
 
@@ -25,6 +26,8 @@ struct actor {
     bool joinable;
     atomic_uint_fast64_t dropped;
     struct watch watch;
+    struct journal *journal;
+    const char *(*name_of)(int type);
 
     pthread_mutex_t lock; /* Guards this group. */
     pthread_cond_t changed;
@@ -85,8 +88,10 @@ static void on_resume(uv_timer_t *timer)
 static void judge(struct actor *actor, int rc, const struct error *err)
 {
     if (rc >= 0) {
-        if (actor->backoff_ms)
+        if (actor->backoff_ms) {
             log_line("%s recovered", actor->ops->name);
+            journal_health(actor->journal, actor->ops->name, NULL);
+        }
         actor->backoff_ms = 0;
         return;
     }
@@ -95,17 +100,26 @@ static void judge(struct actor *actor, int rc, const struct error *err)
         fail_because(&notice, rc, "%s degraded: %s", actor->ops->name, err->message);
         error_advise(&notice, "%s", err->remedy);
         log_error(&notice);
+        journal_health(actor->journal, actor->ops->name, err->message);
     }
     actor->backoff_ms = MIN(MAX(actor->backoff_ms * 2, BACKOFF_FIRST_MS), BACKOFF_LAST_MS);
     uv_timer_start(&actor->pause, on_resume, actor->backoff_ms, 0);
 }
 
+/* Runs the handler, or with no message the tick. */
 static void deliver(struct actor *actor, struct message *message)
 {
+    const struct actor_ops *ops = actor->ops;
+    struct endpoint endpoint = {ops->name, "tick"};
+    if (message && actor->journal)
+        endpoint.method = actor->name_of(message->type);
     struct error err = {0};
     watch_enter(&actor->watch);
-    int rc = actor->ops->handle(actor->state, message, &err);
-    discard(message);
+    uint64_t began_ns = journal_begin(actor->journal, VERB_HANDLE, endpoint);
+    int rc = message ? ops->handle(actor->state, message, &err) : ops->tick(actor->state, &err);
+    journal_end(actor->journal, VERB_HANDLE, endpoint, began_ns, rc < 0);
+    if (message)
+        discard(message);
     watch_leave(&actor->watch);
     judge(actor, rc, &err);
 }
@@ -114,13 +128,8 @@ static void on_tick(uv_timer_t *timer)
 {
     struct actor *actor = timer->data;
     actor->tick_held = is_paused(actor);
-    if (actor->tick_held || !actor->ops->tick)
-        return;
-    struct error err = {0};
-    watch_enter(&actor->watch);
-    int rc = actor->ops->tick(actor->state, &err);
-    watch_leave(&actor->watch);
-    judge(actor, rc, &err);
+    if (!actor->tick_held && actor->ops->tick)
+        deliver(actor, NULL);
 }
 
 static void on_wake(uv_async_t *wake)
@@ -195,6 +204,12 @@ struct actor *actor_new(const struct actor_ops *ops, void *state)
     pthread_mutex_init(&actor->lock, NULL);
     pthread_cond_init(&actor->changed, NULL);
     return actor;
+}
+
+void actor_report_to(struct actor *actor, struct journal *journal, const char *(*name_of)(int type))
+{
+    actor->journal = actor->watch.journal = journal;
+    actor->name_of = name_of;
 }
 
 int actor_start(struct actor *actor, struct error *err)

@@ -16,6 +16,7 @@
 #include <uv.h>
 
 struct actor;
+struct journal;
 
 struct message {
     int type;
@@ -39,6 +40,9 @@ struct actor_ops {
 
 /* Makes the mailbox, so that actors can be given each other's handles before any of them runs. */
 struct actor *actor_new(const struct actor_ops *ops, void *state);
+
+/* Before the start: records each handler, under the name of its message's type, and its health. */
+void actor_report_to(struct actor *actor, struct journal *journal, const char *(*name_of)(int type));
 
 /* Starts the thread, and returns what `start` returned. */
 int actor_start(struct actor *actor, struct error *err);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "mesh/journal.h"
 #include "mesh/thread.h"
 
 #include <stdbool.h>
@@ -18,13 +19,16 @@ static void inspect(struct watch *watch)
 {
     uint64_t moves = atomic_load_explicit(&watch->moves, memory_order_relaxed);
     if (moves != watch->moves_seen) {
-        if (watch->rounds_stuck >= ROUNDS_UNTIL_STUCK)
+        if (watch->rounds_stuck >= ROUNDS_UNTIL_STUCK) {
             log_line("%s is moving again", watch->name);
+            journal_health(watch->journal, watch->name, NULL);
+        }
         watch->moves_seen = moves;
         watch->rounds_stuck = 0;
     } else if (moves % 2 && ++watch->rounds_stuck == ROUNDS_UNTIL_STUCK) {
         log_line("%s has been stuck in one handler for %d s", watch->name,
                  ROUNDS_UNTIL_STUCK * ROUND_SECONDS);
+        journal_health(watch->journal, watch->name, "a handler is stuck");
     }
 }
 

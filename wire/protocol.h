@@ -49,7 +49,13 @@ enum request_kind {
     REQUEST_QUERY = 3,
     REQUEST_DUMP = 4,
     REQUEST_IMPORT = 5,
+    REQUEST_METRICS = 6,
+    REQUEST_MARKERS = 7,
 };
+
+/* In lower case, and "unknown" for a number that is none of these. */
+const char *packet_type_name(enum packet_type type);
+const char *request_kind_name(uint64_t kind);
 
 struct span {
     const void *data;

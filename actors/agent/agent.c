@@ -68,6 +68,9 @@ int agent_start(struct agent **out, const struct sampler_config *sampler, const 
 
     struct actor *discovery = discovery_actor(agent->discovery);
     struct actor *publisher = publisher_actor(agent->publisher);
+    uplink_report_on(agent->uplink, discovery);
+    uplink_report_on(agent->uplink, publisher);
+    uplink_report_on(agent->uplink, sampling_actor(sampling));
     rc = actor_start(discovery, err);
     if (rc == 0)
         rc = uplink_start(agent->uplink, sampling_actor(sampling), err);

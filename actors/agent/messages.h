@@ -19,7 +19,19 @@ enum agent_message {
     AGENT_DUMP_REQUEST,
     /* Sampler to uplink: a struct dump. */
     AGENT_DUMP_REPLY,
+    /* To the uplink, an errand whose request is a timeout: deliver every batch. */
+    AGENT_DRAIN,
 };
+
+static inline const char *agent_message_name(int type)
+{
+    static const char *const names[] = {
+        [AGENT_ROSTER] = "roster", [AGENT_RESCAN] = "rescan", [AGENT_CENSUS] = "census",
+        [AGENT_BATCH] = "batch", [AGENT_PULSE] = "pulse", [AGENT_DUMP_REQUEST] = "dump",
+        [AGENT_DUMP_REPLY] = "dump_reply", [AGENT_DRAIN] = "drain",
+    };
+    return (size_t)type < LENGTH(names) ? names[type] : "other";
+}
 
 /* Every watched process that is alive, launchers and wrappers too. One left out has exited. */
 struct roster {

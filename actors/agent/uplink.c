@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "mesh/errand.h"
+#include "mesh/journal.h"
 #include "mesh/link.h"
 #include "wire/dump_codec.h"
 
@@ -19,13 +20,15 @@
 #define REDIAL_DRAINING_NS (250 * MILLISECOND)
 #define RESEND_NS SECOND
 #define PULSE_BACKLOG_MAX MIB /* Behind more than this, a pulse would be stale on arrival. */
-#define UPLINK_DRAIN (-1)     /* An errand whose request is the timeout. */
+
+static const struct endpoint ingest = {"store", "ingest"};
 
 struct uplink {
     struct uplink_config config;
     struct hello hello;
     struct actor *actor, *inspector;
     struct tls *tls;
+    struct journal *journal;
 
     struct link *link; /* NULL between attempts. */
     bool welcomed;
@@ -35,6 +38,7 @@ struct uplink {
 
     struct outbox outbox;
     uint64_t in_flight; /* A batch's number, or 0. */
+    uint64_t sent_ns;
     bool sent_definitions;
     struct pulse *pulse;
 
@@ -54,14 +58,18 @@ static void report_trouble(struct uplink *uplink, int rc, const struct error *wh
 {
     if (rc != uplink->trouble_rc)
         log_error(why);
+    if (!uplink->trouble_rc)
+        journal_health(uplink->journal, "uplink", why->message);
     uplink->trouble_rc = rc;
     uplink->trouble = *why;
 }
 
 static void end_trouble(struct uplink *uplink)
 {
-    if (uplink->trouble_rc)
-        log_line("the coordinator at %s is receiving", link_peer(uplink->link));
+    if (!uplink->trouble_rc)
+        return;
+    log_line("the coordinator at %s is receiving", link_peer(uplink->link));
+    journal_health(uplink->journal, "uplink", NULL);
     uplink->trouble_rc = 0;
 }
 
@@ -119,6 +127,10 @@ static void send_batch(struct uplink *uplink, const struct id_list *wanted)
     struct buffer frame = {0};
     outbox_encode(&uplink->outbox, wanted, &frame);
     int rc = link_send(uplink->link, frame.data, frame.size);
+    if (rc == 0) {
+        uplink->sent_ns = journal_begin(uplink->journal, VERB_CALL_ONE, ingest);
+        journal_message_size(uplink->journal, ingest, frame.size);
+    }
     buffer_free(&frame);
     uplink->in_flight = rc < 0 ? 0 : outbox_next(&uplink->outbox);
     uplink->sent_definitions = wanted != NULL;
@@ -128,6 +140,13 @@ static void send_batch(struct uplink *uplink, const struct id_list *wanted)
     }
     if (rc < 0)
         actor_tick_in(uplink->actor, RESEND_NS);
+}
+
+static void end_flight(struct uplink *uplink, bool failed)
+{
+    if (uplink->in_flight)
+        journal_end(uplink->journal, VERB_CALL_ONE, ingest, uplink->sent_ns, failed);
+    uplink->in_flight = 0;
 }
 
 static void advance(struct uplink *uplink)
@@ -143,7 +162,7 @@ static void on_closed(void *owner, int rc, const struct error *why)
     struct uplink *uplink = owner;
     uplink->link = NULL;
     uplink->welcomed = false;
-    uplink->in_flight = 0;
+    end_flight(uplink, true);
     report_trouble(uplink, rc, why);
     uplink->redial_ns = MIN(MAX(uplink->redial_ns * 2, REDIAL_FIRST_NS),
                             uplink->drain ? REDIAL_DRAINING_NS : REDIAL_LAST_NS);
@@ -186,7 +205,7 @@ static int on_verdict(struct uplink *uplink, const struct packet *verdict)
 {
     if (!uplink->in_flight || verdict->number != uplink->in_flight)
         return -EBADMSG;
-    uplink->in_flight = 0;
+    end_flight(uplink, verdict->type == PACKET_RETRY || verdict->type == PACKET_REJECT);
     struct error why;
     int rc = 0;
     if (verdict->number != outbox_next(&uplink->outbox)) {
@@ -285,6 +304,8 @@ static int tick(void *state, struct error *err)
 static void queue_batch(struct uplink *uplink, struct batch *batch)
 {
     bool dropped_before = uplink->outbox.dropped;
+    if (journal_is_due(uplink->journal))
+        journal_report(uplink->journal, batch);
     outbox_add(&uplink->outbox, batch);
     if (uplink->outbox.dropped && !dropped_before)
         log_line("the queue for the coordinator is full, so the oldest samples are being dropped");
@@ -304,6 +325,9 @@ static void send_dump(struct uplink *uplink, uint64_t tag, const struct dump *du
 static void begin_drain(struct uplink *uplink, struct errand *drain)
 {
     finish_drain(uplink);
+    /* The agent's own figures are not worth a wait for a coordinator that is away. */
+    if (uplink->welcomed && !uplink->trouble_rc)
+        outbox_add(&uplink->outbox, journal_seal(uplink->journal, true));
     uplink->drain = drain;
     uv_timer_start(&uplink->drain_deadline, on_drain_deadline,
                    *(uint64_t *)drain->request / MILLISECOND, 0);
@@ -326,7 +350,7 @@ static int handle(void *state, struct message *message, struct error *err)
         uplink->pulse = message->payload;
         send_pulse(uplink);
         break;
-    case UPLINK_DRAIN:
+    case AGENT_DRAIN:
         begin_drain(uplink, message->payload);
         break;
     default:
@@ -363,8 +387,15 @@ struct uplink *uplink_new(const struct uplink_config *config)
     uplink->hello = (struct hello){.id = hash_to_id(random_number()), .epoch = clock_wall_ns()};
     TEXT_COPY(uplink->hello.host, config->host);
     uplink->outbox.bytes_max = config->queue_bytes ? config->queue_bytes : UPLINK_QUEUE_BYTES;
+    uplink->journal = journal_new(uplink->hello.id);
     uplink->actor = actor_new(&ops, uplink);
+    uplink_report_on(uplink, uplink->actor);
     return uplink;
+}
+
+void uplink_report_on(struct uplink *uplink, struct actor *actor)
+{
+    actor_report_to(actor, uplink->journal, agent_message_name);
 }
 
 struct actor *uplink_actor(struct uplink *uplink)
@@ -380,7 +411,7 @@ int uplink_start(struct uplink *uplink, struct actor *inspector, struct error *e
 
 int uplink_drain(struct uplink *uplink, uint64_t timeout_ns, struct error *err)
 {
-    return uplink->tls ? errand_run(uplink->actor, UPLINK_DRAIN, &timeout_ns, err) : 0;
+    return uplink->tls ? errand_run(uplink->actor, AGENT_DRAIN, &timeout_ns, err) : 0;
 }
 
 void uplink_free(struct uplink *uplink)
@@ -389,6 +420,7 @@ void uplink_free(struct uplink *uplink)
         return;
     actor_free(uplink->actor);
     tls_free(uplink->tls);
+    journal_free(uplink->journal);
     outbox_clear(&uplink->outbox);
     pulse_free(uplink->pulse);
     free(uplink);

@@ -27,6 +27,9 @@ struct uplink;
 struct uplink *uplink_new(const struct uplink_config *config);
 struct actor *uplink_actor(struct uplink *uplink);
 
+/* Has another of the agent's actors report under MESH_JOB. It must stop before the uplink does. */
+void uplink_report_on(struct uplink *uplink, struct actor *actor);
+
 /* Starts dialling, without waiting for an answer. Dump requests go to `inspector`. */
 int uplink_start(struct uplink *uplink, struct actor *inspector, struct error *err);
 

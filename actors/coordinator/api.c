@@ -202,9 +202,12 @@ void api_answer(struct service *service, const struct api_request *request,
 
     struct api_options options;
     *response = (struct api_response){.status = 200, .content_type = JSON};
+    struct endpoint endpoint = {"http", route->path};
+    uint64_t began_ns = journal_begin(service_journal(service), VERB_HANDLE, endpoint);
     int rc = api_options_parse(&options, request, route->parameters, clock_wall_ns(), &err);
     if (rc == 0)
         rc = route->answer(service, &options, response, &err);
+    journal_end(service_journal(service), VERB_HANDLE, endpoint, began_ns, rc < 0);
     if (rc < 0)
         api_fail(response, status_for(rc), &err);
     api_options_clear(&options);

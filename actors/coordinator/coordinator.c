@@ -58,7 +58,7 @@ static int start_actors(struct coordinator *coordinator, struct error *err)
     coordinator->writer = writer_new(coordinator->store);
     coordinator->hub = hub_new();
     struct actor *hub = hub_actor(coordinator->hub), *writer = writer_actor(coordinator->writer);
-    coordinator->service = service_new(coordinator->store, hub, writer);
+    coordinator->service = service_new(coordinator->store, hub, writer, writer_journal(coordinator->writer));
     coordinator->queries = query_pool_new(coordinator->service, hub);
     struct hub_config hub_config = {
         .listener = coordinator->listener,
@@ -66,6 +66,7 @@ static int start_actors(struct coordinator *coordinator, struct error *err)
         .stall_after_ns = config->stall_after_ns ? config->stall_after_ns : STALL_AFTER_NS,
         .writer = writer,
         .queries = coordinator->queries,
+        .journal = writer_journal(coordinator->writer),
     };
     int rc = writer_start(coordinator->writer, hub, err);
     if (rc == 0)

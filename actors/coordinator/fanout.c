@@ -2,13 +2,16 @@
 
 #include "base/clock.h"
 
+static const struct endpoint endpoint = {"sampler", "dump"};
+
 struct open_round {
     struct open_round *next;
     struct fanout *fanout;
     struct errand *errand;
     struct round *round;
     uint64_t first_tag; /* Question i has the tag first_tag + i. */
-    size_t waiting, bytes;
+    uint64_t began_ns;
+    size_t waiting, answered, bytes;
     uv_timer_t deadline;
 };
 
@@ -23,6 +26,7 @@ static void finish(struct open_round *open)
     while (*at != open)
         at = &(*at)->next;
     *at = open->next;
+    journal_end(open->fanout->journal, VERB_CALL, endpoint, open->began_ns, open->answered < open->round->count);
     uv_close((uv_handle_t *)&open->deadline, on_closed);
     errand_finish(open->errand);
 }
@@ -44,6 +48,7 @@ void fanout_begin(struct fanout *fanout, struct errand *errand)
                                 .round = round,
                                 .first_tag = first_tag};
     fanout->rounds = open;
+    open->began_ns = journal_begin(fanout->journal, VERB_CALL, endpoint);
     fanout->next_tag = first_tag + round->count;
     uv_timer_init(fanout->loop, &open->deadline);
     open->deadline.data = open;
@@ -88,6 +93,7 @@ void fanout_on_reply(struct fanout *fanout, uint64_t agent_id, const struct pack
     if (fits) {
         buffer_append(&question->reply, reply->body.data, reply->body.size);
         open->bytes += reply->body.size;
+        open->answered++;
     }
     settle(open, question, fits ? OUTCOME_ANSWERED : OUTCOME_TOO_LARGE);
 }

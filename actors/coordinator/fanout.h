@@ -5,6 +5,7 @@
 #pragma once
 
 #include "mesh/errand.h"
+#include "mesh/journal.h"
 #include "wire/protocol.h"
 
 #define ROUND_BYTES_MAX (256 * MIB) /* Of compressed replies. */
@@ -29,11 +30,12 @@ struct round {
     uint64_t timeout_ns;
 };
 
-/* Set the first three fields. */
+/* Set the first four fields. */
 struct fanout {
     uv_loop_t *loop;
     int (*send)(void *context, uint64_t agent_id, const struct packet *packet);
     void *context;
+    struct journal *journal;
     struct open_round *rounds;
     uint64_t next_tag;
 };

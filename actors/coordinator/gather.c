@@ -163,6 +163,9 @@ static int check_job(const struct job_status *job, struct error *err)
     if (!job) {
         fail_because(err, -ENOENT, "there is no job to dump");
         error_advise(err, "Start one with `rankscope run`, or dump a process with --pid.");
+    } else if (!strcmp(job->name, MESH_JOB)) {
+        fail_because(err, -ENOENT, "job %s is the mesh itself, which is not sampled", MESH_JOB);
+        error_advise(err, "`rankscope metrics --job %s` shows what it is doing.", MESH_JOB);
     } else if (has_ended(job)) {
         fail_because(err, -ENOENT, "the chosen ranks of job %s have all exited", job->name);
         error_advise(err, "`rankscope status` shows how, and `rankscope profile` what they did.");
@@ -238,7 +241,8 @@ int gather_living(struct store *store, struct actor *hub, const struct job_dump_
         struct plan plan = {0};
         for (size_t i = 0; i < status.jobs.count; i++) {
             const struct job_status *job = &status.jobs.items[i];
-            if (i == 0 ? !has_ended(job) : job_status_is_live(job))
+            bool wanted = i == 0 ? !has_ended(job) : job_status_is_live(job);
+            if (wanted && strcmp(job->name, MESH_JOB) != 0)
                 plan_living(&plan, job, ranks, host, dump);
         }
         rc = carry_out(&plan, hub, request, dump, err);

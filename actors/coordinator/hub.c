@@ -182,8 +182,12 @@ static void on_received(void *owner, const void *frame, size_t size)
     peer->presence.heard_ns = clock_monotonic_ns();
     struct packet packet;
     int rc = packet_decode(frame, size, &packet);
+    struct journal *journal = peer->hub->config.journal;
+    struct endpoint endpoint = {"hub", packet_type_name(packet.type)};
+    uint64_t began_ns = journal_begin(journal, VERB_HANDLE, endpoint);
     if (rc == 0)
         rc = dispatch(peer, &packet, (struct span){frame, size});
+    journal_end(journal, VERB_HANDLE, endpoint, began_ns, rc < 0);
     if (rc == 0)
         return;
     struct error why;
@@ -271,7 +275,7 @@ static int handle(void *state, struct message *message, struct error *err)
 static int start(void *state, struct actor *self, struct error *err)
 {
     struct hub *hub = state;
-    hub->fanout = (struct fanout){.loop = actor_loop(self), .send = send_to_agent, .context = hub};
+    hub->fanout = (struct fanout){.loop = actor_loop(self), .send = send_to_agent, .context = hub, .journal = hub->config.journal};
     int rc = uv_poll_init(actor_loop(self), &hub->listener, hub->config.listener);
     if (rc < 0)
         return fail(err, rc, "cannot wait for connections");
@@ -310,6 +314,7 @@ struct actor *hub_actor(struct hub *hub)
 int hub_start(struct hub *hub, const struct hub_config *config, struct error *err)
 {
     hub->config = *config;
+    actor_report_to(hub->actor, config->journal, coordinator_message_name);
     return actor_start(hub->actor, err);
 }
 

@@ -21,6 +21,7 @@ struct hub_config {
     uint64_t stall_after_ns;
     struct actor *writer;
     struct query_pool *queries;
+    struct journal *journal;
 };
 
 struct hub *hub_new(void);

@@ -1,5 +1,6 @@
 #include "actors/coordinator/presence.h"
 
+#include "actors/coordinator/writer.h"
 #include "base/text.h"
 #include "health/rank_state.h"
 
@@ -37,7 +38,7 @@ static void apply_to_rank(const struct presence *presence, uint64_t now_ns, uint
 {
     struct rank_signs signs = {
         .ended = rank->process.end_ns != 0,
-        .agent_reports = reports(presence, now_ns),
+        .agent_reports = reports(presence, now_ns) || rank->agent_id == COORDINATOR_AGENT_ID,
         .agent_dropped_batches = presence && presence->report.dropped_batches,
     };
     uint64_t position = presence ? index_get(&presence->positions, rank->process.id) : 0;

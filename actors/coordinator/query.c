@@ -24,7 +24,10 @@ static void reply_to(struct service *service, const struct buffer *frame, struct
     struct buffer answer = {0};
     struct error err = {0};
     packet_decode(frame->data, frame->size, &request);
+    struct endpoint endpoint = {"query", request_kind_name(request.kind)};
+    uint64_t began_ns = journal_begin(service_journal(service), VERB_HANDLE, endpoint);
     int rc = answer_request(service, request.kind, request.body, &answer, &err);
+    journal_end(service_journal(service), VERB_HANDLE, endpoint, began_ns, rc < 0);
     if (rc == 0 && answer.size > LINK_FRAME_MAX - KIB) {
         rc = fail_because(&err, -E2BIG, "the answer is over %zu MiB", LINK_FRAME_MAX / MIB);
         error_advise(&err, "Ask for less, with --ranks or --since.");

@@ -14,6 +14,7 @@
 struct service {
     struct store *store;
     struct actor *hub, *writer;
+    struct journal *journal;
 
     pthread_mutex_t lock; /* Guards the rest. */
     struct store *readers[SERVICE_READERS_MAX];
@@ -28,12 +29,17 @@ struct live_context {
     const struct query_request *request;
 };
 
-struct service *service_new(struct store *store, struct actor *hub, struct actor *writer)
+struct service *service_new(struct store *store, struct actor *hub, struct actor *writer, struct journal *journal)
 {
     struct service *service = NEW(struct service);
-    *service = (struct service){.store = store, .hub = hub, .writer = writer};
+    *service = (struct service){.store = store, .hub = hub, .writer = writer, .journal = journal};
     pthread_mutex_init(&service->lock, NULL);
     return service;
+}
+
+struct journal *service_journal(const struct service *service)
+{
+    return service->journal;
 }
 
 void service_cancel(struct service *service)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "mesh/actor.h"
+#include "mesh/journal.h"
 #include "metrics/job_dump.h"
 #include "metrics/status.h"
 #include "metrics/table.h"
@@ -18,8 +19,9 @@
 
 struct service;
 
-/* With no actors it serves one thread, from the store alone. It owns none of the three. */
-struct service *service_new(struct store *store, struct actor *hub, struct actor *writer);
+/* With only a store it serves one thread, from that alone. It owns none of its arguments. */
+struct service *service_new(struct store *store, struct actor *hub, struct actor *writer, struct journal *journal);
+struct journal *service_journal(const struct service *service);
 
 /* Makes calls fail soon, those under way included. */
 void service_cancel(struct service *service);

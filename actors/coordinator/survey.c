@@ -1,6 +1,7 @@
 #include "actors/coordinator/survey.h"
 
 #include "actors/coordinator/messages.h"
+#include "actors/coordinator/writer.h"
 #include "base/text.h"
 #include "mesh/errand.h"
 
@@ -50,6 +51,8 @@ static void add_job(struct status *status, const struct stored_job *stored,
 
 static void add_agent(struct status *status, const struct stored_agent *stored)
 {
+    if (stored->id == COORDINATOR_AGENT_ID)
+        return;
     struct agent_status *agent = ARRAY_PUSH(&status->agents);
     agent->id = stored->id;
     agent->seen_ns = stored->seen_ns;

@@ -5,14 +5,20 @@
 #pragma once
 
 #include "mesh/actor.h"
+#include "mesh/journal.h"
 #include "store/store.h"
 #include "wire/protocol.h"
+
+#define COORDINATOR_AGENT_ID 0 /* Under which it stores its own batches. No agent may use it. */
 
 struct writer;
 
 /* The store stays the caller's, and is not to be used until the writer is freed. */
 struct writer *writer_new(struct store *store);
 struct actor *writer_actor(struct writer *writer);
+
+/* The coordinator's own metrics, which the writer stores. It is freed with the writer. */
+struct journal *writer_journal(struct writer *writer);
 int writer_start(struct writer *writer, struct actor *hub, struct error *err);
 
 /* Copies a BATCH packet for the writer, whose verdict goes to `peer`. -ENOBUFS pushes back. */

@@ -89,6 +89,46 @@ def test_a_new_agent_takes_over_the_ranks_of_a_killed_one(lab):
     assert [d["pid"] for d in lab.json("dump")["dumps"]] == [rank.pid]
 
 
+def test_the_mesh_reports_as_a_job_that_is_never_the_default(lab):
+    coordinator = lab.coordinator()
+    agents = [add_host(lab, rank, 2)[1] for rank in range(2)]
+    lab.wait_for_ranks(2)
+    for _ in range(3):
+        lab.run("dump")
+    assert [process.stop() for process in (*agents, coordinator)] == [0, 0, 0]
+
+    counters = lab.json("metrics", "--job", "rankscope")["counters"]
+    totals = {(c["name"], *sorted(c["labels"].values())): c["value"] for c in counters}
+    assert totals["endpoint_call_throughput", "dump", "sampler"] == 3
+    assert totals["endpoint_actor_count", "dump", "sampler"] == 6
+    assert totals["endpoint_actor_count", "dump", "query"] == 3
+    assert {"n0", "n1"} < {rank["host"] for rank in lab.ranks("--job", "rankscope")}
+
+    status = lab.json("status")
+    assert [job["job"] for job in status["jobs"]] == ["job"]
+    assert [agent["host"] for agent in status["agents"]] == ["n0", "n1"]
+    assert lab.json("metrics")["counters"] == []
+    assert lab.json("query", "SELECT count(*) AS n FROM ranks")["rows"] == [{"n": 2}]
+
+
+def test_a_lost_coordinator_leaves_markers_in_the_job(lab):
+    coordinator = lab.coordinator()
+    _, agent = add_host(lab, 0, 1)
+    lab.wait_for_ranks(1)
+    coordinator.stop()
+    agent.wait_for_output("lost the connection")
+    lab.coordinator()
+
+    def health():
+        markers = [m for m in lab.json("markers")["markers"] if m["kind"] == "collector"]
+        return markers if len(markers) == 2 else None
+
+    degraded, recovered = wait_for(health, "two collector markers")
+    assert degraded["severity"] == "warning"
+    assert "lost the connection" in degraded["label"]
+    assert recovered["label"] == "Collector recovered"
+
+
 def test_a_frozen_agent_costs_a_dump_only_its_own_ranks(lab):
     lab.coordinator()
     add_host(lab, 0, 2)

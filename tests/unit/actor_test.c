@@ -3,9 +3,11 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "mesh/errand.h"
+#include "mesh/journal.h"
 
 #include <errno.h>
 #include <stdatomic.h>
+#include <string.h>
 
 enum {
     NOTE,
@@ -134,15 +136,55 @@ TEST(a_failed_start_is_reported_and_cleaned_up)
     assert_true(recorder.stopped);
 }
 
-TEST(a_failed_handler_pauses_and_then_goes_on)
+static const char *name_of(int type)
+{
+    return type == FAIL ? "fail" : "other";
+}
+
+static double total_of(const struct batch *batch, const char *name)
+{
+    double total = 0;
+    for (size_t i = 0; i < batch->series.count; i++)
+        if (!strcmp(batch->series.items[i].name, name))
+            total += batch->series.items[i].value + (double)batch->series.items[i].histogram.count;
+    return total;
+}
+
+TEST(a_failed_handler_degrades_its_actor_until_the_next_success)
 {
     struct recorder recorder = {0};
+    struct journal *journal = journal_new(1);
     struct actor *actor = actor_new(&ops, &recorder);
+    actor_report_to(actor, journal, name_of);
     assert_int_equal(actor_start(actor, NULL), 0);
+    actor_send(actor, (struct message){.type = FAIL});
     actor_send(actor, (struct message){.type = FAIL});
     actor_send(actor, note(1, 1, false));
     assert_int_equal(errand_run(actor, ASK, NULL, NULL), 1);
     actor_free(actor);
+
+    struct batch *batch = journal_seal(journal, false);
+    assert_true(total_of(batch, "endpoint_actor_count") == 4);
+    assert_true(total_of(batch, "endpoint_actor_latency_us_histogram") == 4);
+    assert_true(total_of(batch, "endpoint_actor_error") == 2);
+    assert_int_equal(batch->events.count, 2);
+    assert_string_equal(batch->events.items[0].type, "collector_degraded");
+    assert_string_equal(batch->events.items[1].type, "collector_recovered");
+    assert_false(journal_is_due(journal));
+    batch_free(batch);
+    journal_free(journal);
+}
+
+TEST(a_journal_counts_the_events_that_it_cannot_keep)
+{
+    struct journal *journal = journal_new(1);
+    for (int i = 0; i < JOURNAL_EVENTS_MAX + 3; i++)
+        journal_health(journal, "uplink", "it flaps");
+    struct batch *batch = journal_seal(journal, true);
+    assert_int_equal(batch->events.count, JOURNAL_EVENTS_MAX);
+    assert_true(total_of(batch, "rankscope_dropped_total") == 3);
+    batch_free(batch);
+    journal_free(journal);
 }
 
 TEST(a_later_tick_replaces_an_earlier_one)
@@ -161,7 +203,8 @@ int main(void)
         cmocka_unit_test(a_full_mailbox_refuses_and_a_post_counts_that),
         cmocka_unit_test(a_message_replaces_only_one_of_its_own_tag),
         cmocka_unit_test(a_failed_start_is_reported_and_cleaned_up),
-        cmocka_unit_test(a_failed_handler_pauses_and_then_goes_on),
+        cmocka_unit_test(a_failed_handler_degrades_its_actor_until_the_next_success),
+cmocka_unit_test(a_journal_counts_the_events_that_it_cannot_keep),
         cmocka_unit_test(a_later_tick_replaces_an_earlier_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

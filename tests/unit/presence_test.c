@@ -49,6 +49,14 @@ TEST(an_idle_rank_waits_then_stalls_and_work_resets_that)
     presence_clear(&presence);
 }
 
+TEST(a_new_step_or_phase_is_work_even_on_no_cpu)
+{
+    struct rank_pulse before = {.step = 1, .phase = "forward"};
+    assert_false(rank_pulse_shows_work(&before, &before));
+    assert_true(rank_pulse_shows_work(&before, &(struct rank_pulse){.step = 2, .phase = "forward"}));
+    assert_true(rank_pulse_shows_work(&before, &(struct rank_pulse){.step = 1}));
+}
+
 TEST(a_silent_agent_makes_its_rank_unreachable_not_stalled)
 {
     struct presence presence = {0};
@@ -99,6 +107,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_idle_rank_waits_then_stalls_and_work_resets_that),
+        cmocka_unit_test(a_new_step_or_phase_is_work_even_on_no_cpu),
         cmocka_unit_test(a_silent_agent_makes_its_rank_unreachable_not_stalled),
         cmocka_unit_test(an_exit_outranks_every_other_sign),
         cmocka_unit_test(samples_are_the_larger_of_stored_and_live),

@@ -1,12 +1,15 @@
 #include "tests/unit/unit.h"
 
 #include "actors/agent/outbox.h"
+#include "metrics/histogram.h"
 #include "wire/compress.h"
 #include "wire/dump_codec.h"
 #include "wire/packed.h"
 #include "wire/status_codec.h"
 
 #include <errno.h>
+#include <float.h>
+#include <math.h>
 #include <stdio.h>
 
 static struct frame *random_frame(uint64_t *seed)
@@ -30,6 +33,18 @@ static struct process random_process(uint64_t *seed)
                             .job = "job"};
 }
 
+static void add_series_and_event(struct batch *batch, uint64_t *seed)
+{
+    for (enum series_kind kind = 0; kind < SERIES_KINDS; kind++) {
+        struct series *series = ARRAY_PUSH(&batch->series);
+        *series = (struct series){.kind = kind, .name = xstrdup("tokens"), .value = INFINITY};
+        *ARRAY_PUSH(&series->labels) = (struct label){xstrdup("method"), xstrdup("")};
+        for (uint64_t left = random_below(seed, 9); left; left--)
+            histogram_add(&series->histogram, ldexp((double)random_below(seed, 5) - 2, (int)random_below(seed, 2000) - 1000));
+    }
+    *ARRAY_PUSH(&batch->events) = (struct event){.timestamp_ns = random_next(seed), .type = xstrdup(EVENT_PHASE_ENTER), .path = xstrdup("a\x1f" "b"), .sequence = 2};
+}
+
 static struct batch *random_batch(uint64_t *seed)
 {
     struct batch *batch = NEW(struct batch);
@@ -45,6 +60,7 @@ static struct batch *random_batch(uint64_t *seed)
         }
         *ARRAY_PUSH(&batch->samples) = (struct sample){0, left % 2, id, left, random_next(seed)};
     }
+    add_series_and_event(batch, seed);
     return batch;
 }
 
@@ -90,6 +106,10 @@ TEST(a_batch_and_its_stacks_survive_the_wire)
             assert_int_equal(got->samples.items[i].ns, sent->samples.items[i].ns);
             assert_non_null(dictionary_find(&got->dictionary, sent->samples.items[i].stack_id));
         }
+        assert_true(got->series.items[0].value == DBL_MAX);
+        assert_int_equal(got->series.items[1].histogram.negative.used.count, sent->series.items[1].histogram.negative.used.count);
+        assert_string_equal(got->events.items[0].path, sent->events.items[0].path);
+        assert_null(got->events.items[0].context);
         batch_encode(got, &again);
         assert_same_and_free(&bytes, &again);
         buffer_free(&definitions);
