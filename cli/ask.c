@@ -9,6 +9,7 @@
 #include "wire/profile_codec.h"
 #include "wire/status_codec.h"
 #include "wire/table_codec.h"
+#include "wire/totals_codec.h"
 
 #include <errno.h>
 #include <string.h>
@@ -148,6 +149,17 @@ int ask_profile(const struct options *options, const struct profile_request *req
     profile_request_encode(request, &inquiry.request);
     int rc = ask(options, &inquiry, err);
     if (rc == 0 && profile_decode(inquiry.answer.data, inquiry.answer.size, profile) < 0)
+        rc = unreadable(err);
+    return conclude(&inquiry, rc);
+}
+
+int ask_metrics(const struct options *options, const struct totals_request *request,
+                struct totals *totals, struct error *err)
+{
+    struct inquiry inquiry = {.kind = REQUEST_METRICS, .timeout_ns = WORK_TIMEOUT_NS};
+    totals_request_encode(request, &inquiry.request);
+    int rc = ask(options, &inquiry, err);
+    if (rc == 0 && totals_decode(inquiry.answer.data, inquiry.answer.size, totals) < 0)
         rc = unreadable(err);
     return conclude(&inquiry, rc);
 }

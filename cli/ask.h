@@ -10,6 +10,7 @@
 #include "metrics/profile.h"
 #include "metrics/status.h"
 #include "metrics/table.h"
+#include "metrics/totals.h"
 
 /* --job, --ranks, --since and --until. It borrows the options' ranks, so is not freed. */
 struct selection ask_selection(const struct options *options);
@@ -18,6 +19,8 @@ int ask_status(const struct options *options, const struct selection *selection,
                struct status *status, struct error *err);
 int ask_profile(const struct options *options, const struct profile_request *request,
                 struct profile *profile, struct error *err);
+int ask_metrics(const struct options *options, const struct totals_request *request,
+                struct totals *totals, struct error *err);
 int ask_query(const struct options *options, const struct query_request *request,
               struct table *table, struct error *err);
 

@@ -42,7 +42,8 @@ struct actor_ops {
 struct actor *actor_new(const struct actor_ops *ops, void *state);
 
 /* Before the start: records each handler, under the name of its message's type, and its health. */
-void actor_report_to(struct actor *actor, struct journal *journal, const char *(*name_of)(int type));
+void actor_report_to(struct actor *actor, struct journal *journal,
+                     const char *(*name_of)(int type));
 
 /* Starts the thread, and returns what `start` returned. */
 int actor_start(struct actor *actor, struct error *err);

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "metrics/histogram.h"
+#include "metrics/totals.h"
 #include "wire/json_writer.h"
 
 #include <pthread.h>
@@ -84,7 +84,7 @@ static void record(struct journal *journal, enum series_kind kind, const char *n
     if (kind == SERIES_COUNTER)
         series->value += value;
     else
-        histogram_add(&series->histogram, value);
+        histogram_record(&series->histogram, value);
     pthread_mutex_unlock(&journal->lock);
 }
 
@@ -155,7 +155,7 @@ static void move_events(struct journal *journal, struct batch *batch)
         return;
     struct series *dropped = ARRAY_PUSH(&batch->series);
     *dropped = (struct series){.process_id = journal->process.id,
-                               .name = xstrdup("rankscope_dropped_total"),
+                               .name = xstrdup(DROPPED_COUNTER),
                                .value = (double)journal->dropped_events};
     add_label(dropped, "what", "events");
     journal->dropped_events = 0;

@@ -8,7 +8,7 @@
 struct watch {
     struct watch *next;
     const char *name;
-    struct journal *journal; /* May be NULL. */
+    struct journal *journal;    /* May be NULL. */
     atomic_uint_fast64_t moves; /* Odd while inside a handler. */
     uint64_t moves_seen;
     unsigned rounds_stuck;

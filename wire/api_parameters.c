@@ -57,8 +57,14 @@ static const char *apply(const struct parser *parser, const char *name, const ch
                    : "a duration such as 5s";
     if (!strcmp(name, "type"))
         return profile_type_parse(value, &options->type) ? NULL : "cpu, off_cpu or wall";
+    if (!strcmp(name, "by")) {
+        options->by_rank = !strcmp(value, "rank");
+        return options->by_rank ? NULL : "rank";
+    }
 
-    if (!strcmp(name, "job")) {
+    if (!strcmp(name, "phase")) {
+        TEXT_COPY(options->phase, value);
+    } else if (!strcmp(name, "job")) {
         TEXT_COPY(selection->job, value);
     } else if (!strcmp(name, "format")) {
         TEXT_COPY(options->format, value);

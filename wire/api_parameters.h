@@ -18,6 +18,8 @@ struct api_options {
     struct selection selection;
     struct rankset against;
     enum profile_type type;
+    char phase[PHASE_NAME_SIZE];
+    bool by_rank;
     bool plumbing, python_only, locals;
     uint64_t timeout_ns; /* 0 if not given. */
     char format[16];     /* "json" if not given. */

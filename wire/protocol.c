@@ -8,13 +8,16 @@
 
 const char *packet_type_name(enum packet_type type)
 {
-    static const char *const names[PACKET_TYPES] = {"unknown", "hello", "welcome", "failure", "pulse", "batch", "ack", "need", "retry", "reject", "dump_request", "dump_reply", "request", "answer"};
+    static const char *const names[PACKET_TYPES] = {
+        "unknown", "hello", "welcome", "failure",      "pulse",      "batch",   "ack",
+        "need",    "retry", "reject",  "dump_request", "dump_reply", "request", "answer"};
     return names[type < PACKET_TYPES ? type : 0];
 }
 
 const char *request_kind_name(uint64_t kind)
 {
-    static const char *const names[] = {"unknown", "status", "profile", "query", "dump", "import", "metrics", "markers"};
+    static const char *const names[] = {"unknown", "status", "profile", "query",
+                                        "dump",    "import", "metrics", "markers"};
     return names[kind < LENGTH(names) ? kind : 0];
 }
 

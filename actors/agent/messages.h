@@ -26,8 +26,8 @@ enum agent_message {
 static inline const char *agent_message_name(int type)
 {
     static const char *const names[] = {
-        [AGENT_ROSTER] = "roster", [AGENT_RESCAN] = "rescan", [AGENT_CENSUS] = "census",
-        [AGENT_BATCH] = "batch", [AGENT_PULSE] = "pulse", [AGENT_DUMP_REQUEST] = "dump",
+        [AGENT_ROSTER] = "roster",         [AGENT_RESCAN] = "rescan", [AGENT_CENSUS] = "census",
+        [AGENT_BATCH] = "batch",           [AGENT_PULSE] = "pulse",   [AGENT_DUMP_REQUEST] = "dump",
         [AGENT_DUMP_REPLY] = "dump_reply", [AGENT_DRAIN] = "drain",
     };
     return (size_t)type < LENGTH(names) ? names[type] : "other";

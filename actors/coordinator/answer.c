@@ -4,6 +4,7 @@
 #include "wire/profile_codec.h"
 #include "wire/status_codec.h"
 #include "wire/table_codec.h"
+#include "wire/totals_codec.h"
 
 #include <errno.h>
 
@@ -40,6 +41,21 @@ static int answer_profile(struct service *service, struct span bytes, struct buf
     if (rc == 0)
         profile_encode(&profile, answer);
     profile_clear(&profile);
+    rankset_free(&request.selection.ranks);
+    return rc;
+}
+
+static int answer_metrics(struct service *service, struct span bytes, struct buffer *answer,
+                          struct error *err)
+{
+    struct totals_request request = {0};
+    struct totals totals = {0};
+    int rc = totals_request_decode(bytes.data, bytes.size, &request) < 0
+                 ? not_understood(err)
+                 : service_metrics(service, &request, &totals, err);
+    if (rc == 0)
+        totals_encode(&totals, answer);
+    totals_clear(&totals);
     rankset_free(&request.selection.ranks);
     return rc;
 }
@@ -82,6 +98,8 @@ int answer_request(struct service *service, uint64_t kind, struct span request,
         return answer_status(service, request, answer, err);
     case REQUEST_PROFILE:
         return answer_profile(service, request, answer, err);
+    case REQUEST_METRICS:
+        return answer_metrics(service, request, answer, err);
     case REQUEST_QUERY:
         return answer_query(service, request, answer, err);
     case REQUEST_DUMP:

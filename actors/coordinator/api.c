@@ -6,6 +6,7 @@
 #include "wire/profile_formats.h"
 #include "wire/status_codec.h"
 #include "wire/table_formats.h"
+#include "wire/totals_json.h"
 
 #include <errno.h>
 #include <string.h>
@@ -68,6 +69,7 @@ static int get_profile(struct service *service, const struct api_options *option
 
     struct profile_request request = {
         .selection = options->selection, .type = options->type, .plumbing = options->plumbing};
+    memcpy(request.phase, options->phase, sizeof(request.phase));
     struct profile profile = {0}, against = {0};
     bool compared = options->against.ranges.count;
     int rc = service_profile(service, &request, &profile, err);
@@ -81,6 +83,18 @@ static int get_profile(struct service *service, const struct api_options *option
     response->content_type = formats[format].content_type;
     profile_clear(&profile);
     profile_clear(&against);
+    return rc;
+}
+
+static int get_metrics(struct service *service, const struct api_options *options,
+                       struct api_response *response, struct error *err)
+{
+    struct totals_request request = {.selection = options->selection, .by_rank = options->by_rank};
+    struct totals totals = {0};
+    int rc = service_metrics(service, &request, &totals, err);
+    if (rc == 0)
+        totals_write_json(&totals, &response->body);
+    totals_clear(&totals);
     return rc;
 }
 
@@ -125,7 +139,8 @@ static int post_query(struct service *service, const struct api_options *options
 static const struct route routes[] = {
     {"GET", HEALTH_PATH, "", get_health},
     {"GET", "/v1/status", WHICH WHEN, get_status},
-    {"GET", "/v1/profile", WHICH WHEN "type format against plumbing ", get_profile},
+    {"GET", "/v1/profile", WHICH WHEN "type phase format against plumbing ", get_profile},
+    {"GET", "/v1/metrics", WHICH WHEN "by ", get_metrics},
     {"POST", "/v1/dump", WHICH "python-only locals plumbing timeout ", post_dump},
     {"POST", "/v1/query", WHICH WHEN "sql format timeout ", post_query},
 };

@@ -58,7 +58,8 @@ static int start_actors(struct coordinator *coordinator, struct error *err)
     coordinator->writer = writer_new(coordinator->store);
     coordinator->hub = hub_new();
     struct actor *hub = hub_actor(coordinator->hub), *writer = writer_actor(coordinator->writer);
-    coordinator->service = service_new(coordinator->store, hub, writer, writer_journal(coordinator->writer));
+    coordinator->service =
+        service_new(coordinator->store, hub, writer, writer_journal(coordinator->writer));
     coordinator->queries = query_pool_new(coordinator->service, hub);
     struct hub_config hub_config = {
         .listener = coordinator->listener,

@@ -26,7 +26,8 @@ static void finish(struct open_round *open)
     while (*at != open)
         at = &(*at)->next;
     *at = open->next;
-    journal_end(open->fanout->journal, VERB_CALL, endpoint, open->began_ns, open->answered < open->round->count);
+    journal_end(open->fanout->journal, VERB_CALL, endpoint, open->began_ns,
+                open->answered < open->round->count);
     uv_close((uv_handle_t *)&open->deadline, on_closed);
     errand_finish(open->errand);
 }

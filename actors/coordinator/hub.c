@@ -275,7 +275,10 @@ static int handle(void *state, struct message *message, struct error *err)
 static int start(void *state, struct actor *self, struct error *err)
 {
     struct hub *hub = state;
-    hub->fanout = (struct fanout){.loop = actor_loop(self), .send = send_to_agent, .context = hub, .journal = hub->config.journal};
+    hub->fanout = (struct fanout){.loop = actor_loop(self),
+                                  .send = send_to_agent,
+                                  .context = hub,
+                                  .journal = hub->config.journal};
     int rc = uv_poll_init(actor_loop(self), &hub->listener, hub->config.listener);
     if (rc < 0)
         return fail(err, rc, "cannot wait for connections");

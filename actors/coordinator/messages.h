@@ -25,7 +25,7 @@ enum coordinator_message {
 static inline const char *coordinator_message_name(int type)
 {
     static const char *const names[] = {
-        [HUB_SEND] = "send", [HUB_STATUS] = "status", [HUB_FAN_OUT] = "fan_out",
+        [HUB_SEND] = "send",        [HUB_STATUS] = "status",        [HUB_FAN_OUT] = "fan_out",
         [WRITER_INGEST] = "ingest", [WRITER_ADD_DUMP] = "add_dump", [WRITER_IMPORT] = "import",
         [QUERY_ANSWER] = "answer",
     };

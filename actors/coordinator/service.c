@@ -29,7 +29,8 @@ struct live_context {
     const struct query_request *request;
 };
 
-struct service *service_new(struct store *store, struct actor *hub, struct actor *writer, struct journal *journal)
+struct service *service_new(struct store *store, struct actor *hub, struct actor *writer,
+                            struct journal *journal)
 {
     struct service *service = NEW(struct service);
     *service = (struct service){.store = store, .hub = hub, .writer = writer, .journal = journal};
@@ -125,6 +126,15 @@ int service_profile(struct service *service, const struct profile_request *reque
     int rc = borrow(service, SERVICE_SLOW_MAX, &reader, err);
     return rc < 0 ? rc
                   : give_back(service, reader, store_read_profile(reader, request, profile, err));
+}
+
+int service_metrics(struct service *service, const struct totals_request *request,
+                    struct totals *totals, struct error *err)
+{
+    struct store *reader;
+    int rc = borrow(service, SERVICE_SLOW_MAX, &reader, err);
+    return rc < 0 ? rc
+                  : give_back(service, reader, store_read_totals(reader, request, totals, err));
 }
 
 static int fetch_live(void *argument, const struct rankset *ranks, const char *host,

@@ -14,13 +14,14 @@
 
 #define SERVICE_READERS_MAX 16
 #define SERVICE_SLOW_MAX                                                                           \
-    12 /* Profiles, dumps and queries at once. The rest are left for status.                       \
+    12 /* Of those, how many can be busy with anything but status.                                 \
         */
 
 struct service;
 
 /* With only a store it serves one thread, from that alone. It owns none of its arguments. */
-struct service *service_new(struct store *store, struct actor *hub, struct actor *writer, struct journal *journal);
+struct service *service_new(struct store *store, struct actor *hub, struct actor *writer,
+                            struct journal *journal);
 struct journal *service_journal(const struct service *service);
 
 /* Makes calls fail soon, those under way included. */
@@ -33,6 +34,8 @@ int service_status(struct service *service, const struct selection *selection,
                    struct status *status, struct error *err);
 int service_profile(struct service *service, const struct profile_request *request,
                     struct profile *profile, struct error *err);
+int service_metrics(struct service *service, const struct totals_request *request,
+                    struct totals *totals, struct error *err);
 int service_query(struct service *service, const struct query_request *request, struct table *table,
                   struct error *err);
 int service_dump(struct service *service, const struct job_dump_request *request,

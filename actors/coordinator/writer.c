@@ -24,7 +24,7 @@ struct writer {
 
     struct journal *journal;
     struct stored_agent self;
-    uv_timer_t report; /* No tick, which would itself be something to report. */
+    uv_timer_t report;       /* No tick, which would itself be something to report. */
     struct index mesh_ranks; /* From the hash of a host's name to its rank in MESH_JOB, plus one. */
     uint64_t next_mesh_rank;
 };

@@ -50,6 +50,7 @@ def test_a_bad_request_gets_its_cause(lab):
         ("/v1/status?ranks=3-x", None, 400, "ranks such as"),
         ("/v1/status?job=absent", None, 404, "absent"),
         ("/v1/profile?format=png", None, 400, "no format 'png'"),
+        ("/v1/metrics?by=host", None, 400, "by takes rank"),
         ("/v1/dump", {"locals": "maybe"}, 400, "true or false"),
         ("/v1/dump", {}, 404, "no job"),
         ("/v1/query", {}, 400, "no SQL"),
@@ -84,6 +85,10 @@ def test_the_routes_answer_as_the_commands_do(lab):
     assert request(lab, "/v1/status")[1]["jobs"] == lab.json("status")["jobs"]
     assert request(lab, "/v1/profile?type=wall")[1] == lab.json("profile", "--type", "wall")
     assert parse_folded(request(lab, "/v1/profile?format=folded&ranks=0")[1]) == lab.folded()
+    assert request(lab, "/v1/profile?format=folded&phase=absent")[1].strip() == ""
+    mesh = "/v1/metrics?job=rankscope&by=rank"
+    counters = wait_for(lambda: request(lab, mesh)[1].get("counters"), "the mesh's own metrics")
+    assert all("rank" in counter for counter in counters)
     sql = "SELECT rank, pid FROM ranks"
     assert request(lab, "/v1/query", {"sql": sql}) == (
         200,

@@ -53,7 +53,8 @@ TEST(a_new_step_or_phase_is_work_even_on_no_cpu)
 {
     struct rank_pulse before = {.step = 1, .phase = "forward"};
     assert_false(rank_pulse_shows_work(&before, &before));
-    assert_true(rank_pulse_shows_work(&before, &(struct rank_pulse){.step = 2, .phase = "forward"}));
+    assert_true(
+        rank_pulse_shows_work(&before, &(struct rank_pulse){.step = 2, .phase = "forward"}));
     assert_true(rank_pulse_shows_work(&before, &(struct rank_pulse){.step = 1}));
 }
 

@@ -40,9 +40,14 @@ static void add_series_and_event(struct batch *batch, uint64_t *seed)
         *series = (struct series){.kind = kind, .name = xstrdup("tokens"), .value = INFINITY};
         *ARRAY_PUSH(&series->labels) = (struct label){xstrdup("method"), xstrdup("")};
         for (uint64_t left = random_below(seed, 9); left; left--)
-            histogram_add(&series->histogram, ldexp((double)random_below(seed, 5) - 2, (int)random_below(seed, 2000) - 1000));
+            histogram_record(&series->histogram, ldexp((double)random_below(seed, 5) - 2,
+                                                       (int)random_below(seed, 2000) - 1000));
     }
-    *ARRAY_PUSH(&batch->events) = (struct event){.timestamp_ns = random_next(seed), .type = xstrdup(EVENT_PHASE_ENTER), .path = xstrdup("a\x1f" "b"), .sequence = 2};
+    *ARRAY_PUSH(&batch->events) = (struct event){.timestamp_ns = random_next(seed),
+                                                 .type = xstrdup(EVENT_PHASE_ENTER),
+                                                 .path = xstrdup("a\x1f"
+                                                                 "b"),
+                                                 .sequence = 2};
 }
 
 static struct batch *random_batch(uint64_t *seed)
@@ -107,7 +112,8 @@ TEST(a_batch_and_its_stacks_survive_the_wire)
             assert_non_null(dictionary_find(&got->dictionary, sent->samples.items[i].stack_id));
         }
         assert_true(got->series.items[0].value == DBL_MAX);
-        assert_int_equal(got->series.items[1].histogram.negative.used.count, sent->series.items[1].histogram.negative.used.count);
+        assert_int_equal(got->series.items[1].histogram.negative.used.count,
+                         sent->series.items[1].histogram.negative.used.count);
         assert_string_equal(got->events.items[0].path, sent->events.items[0].path);
         assert_null(got->events.items[0].context);
         batch_encode(got, &again);
