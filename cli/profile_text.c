@@ -115,11 +115,11 @@ static void add_numbers(const struct printer *printer, struct grid *grid, const 
     if (printer->sides[SIDE_AGAINST]) {
         double points = 100 * calltree_difference(&printer->tree, row->total);
         add_share(printer, grid, row->total, SIDE_AGAINST);
-        grid_add(grid, ALIGN_RIGHT,
-                 fabs(points) < 5 ? STYLE_DIM
-                 : points > 0     ? STYLE_RED
-                                  : STYLE_CYAN,
-                 row->ranks ? "%+6.1f" : "", points);
+        enum style style = points > 0 ? STYLE_RED : STYLE_CYAN;
+        if (row->ranks)
+            grid_add(grid, ALIGN_RIGHT, fabs(points) < 5 ? STYLE_DIM : style, "%+6.1f", points);
+        else
+            grid_add(grid, ALIGN_RIGHT, STYLE_PLAIN, "%s", "");
     } else if (with_self) {
         add_share(printer, grid, row->self, SIDE_MAIN);
     }

@@ -22,7 +22,7 @@ static void print_table(const struct table *table, struct output *out)
     for (size_t i = 0; i < grid.columns; i++)
         grid_add(&grid, alignment_of(table, i), STYLE_BOLD, "%s", table->columns.items[i]);
     struct buffer text = {0};
-    for (size_t i = 0; i < table->cells.count; i++) {
+    for (size_t i = 0; grid.columns && i < table->cells.count; i++) {
         const struct cell *cell = &table->cells.items[i];
         bool is_null = cell->type == CELL_NULL;
         buffer_truncate(&text, 0);

@@ -19,7 +19,7 @@ static int compare_spots(const void *left, const void *right, void *context)
 struct hotspots hotspots_find(const struct calltree *tree, enum hotspot_level level)
 {
     struct hotspots found = {0};
-    struct index positions = {0};
+    size_t *positions = xcalloc(tree->labels.count + 1, sizeof(*positions)); /* Plus one. */
     uint32_t *owners = xcalloc(tree->calls.count, sizeof(*owners)); /* Who pays for each call. */
     for (uint32_t at = 1; at < tree->calls.count; at++) {
         const struct call *call = &tree->calls.items[at];
@@ -30,17 +30,17 @@ struct hotspots hotspots_find(const struct calltree *tree, enum hotspot_level le
         if (!owners[at] || !call_has_self(call))
             continue;
         uint32_t label = tree->calls.items[owners[at]].label;
-        if (!index_get(&positions, label)) {
+        if (!positions[label]) {
             ARRAY_PUSH(&found.spots)->label = label;
-            index_set(&positions, label, found.spots.count);
+            positions[label] = found.spots.count;
         }
-        struct hotspot *spot = &found.spots.items[index_get(&positions, label) - 1];
+        struct hotspot *spot = &found.spots.items[positions[label] - 1];
         for (enum side side = 0; side < SIDES; side++)
             spot->value[side] += call->self[side];
         rankset_add_all(&spot->ranks, &call->self_ranks);
     }
     free(owners);
-    index_free(&positions);
+    free(positions);
     if (found.spots.count)
         qsort_r(found.spots.items, found.spots.count, sizeof(struct hotspot), compare_spots,
                 (void *)tree);

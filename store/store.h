@@ -19,11 +19,11 @@ enum store_mode {
 };
 
 /* Waits up to `wait_ns` for another process to close the store, then fails with -EBUSY. */
-int store_open(const char *directory, enum store_mode mode, uint64_t wait_ns, struct store **store,
+int store_open(const char *directory, enum store_mode mode, uint64_t wait_ns, struct store **out,
                struct error *err);
 
 /* A read-only handle for another thread. Close it before `owner`. */
-int store_open_reader(const struct store *owner, struct store **reader, struct error *err);
+int store_open_reader(const struct store *owner, struct store **out, struct error *err);
 
 /* Makes a profile or a query on this handle fail with -ECANCELED, now and for good. Any thread. */
 void store_cancel(struct store *store);

@@ -181,7 +181,7 @@ TEST(keeping_and_removing_ranks_agree_with_bit_masks)
 {
     uint64_t seed = 3;
     for (int round = 0; round < 500; round++) {
-        uint64_t a = random_next(&seed), b = random_next(&seed) & random_next(&seed);
+        uint64_t a = random_next(&seed), b = random_next(&seed);
         struct rankset kept = {0}, left = {0}, other = {0};
         for (int32_t rank = 0; rank < 64; rank++) {
             if (a >> rank & 1)
