@@ -16,6 +16,7 @@ static int (*const commands[COMMANDS])(const struct options *) = {
     [COMMAND_PROFILE] = command_profile,
     [COMMAND_DUMP] = command_dump,
     [COMMAND_QUERY] = command_query,
+    [COMMAND_METRICS] = command_metrics,
     [COMMAND_IMPORT] = command_import,
     [COMMAND_DOCTOR] = command_doctor,
 };
