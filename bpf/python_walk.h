@@ -12,6 +12,11 @@
 struct walk {
     struct python_stack_layout layout;
     void *context;
+    __u64 next;   /* The frame to read, or 0 at the end. */
+    __u64 cframe; /* In 3.10 to 3.12, the innermost one. */
+    __u64 outer;  /* A frame that the walk must still pass through, or 0. */
+    __u64 mark;   /* A frame that it has passed, and meets again only in a cycle. */
+    __u32 depth, torn, ends_at_entry;
     __u8 object[WALK_OBJECT_MAX + 9];
 };
 
@@ -36,13 +41,32 @@ WALK_INLINE __u64 walk_field(const struct walk *walk, __u32 offset)
     return *(const loose_u64 *)(walk->object + (offset & WALK_OBJECT_MAX));
 }
 
-/* A thread state's innermost frame, or 0. */
-WALK_INLINE __u64 walk_first_frame(struct walk *walk, __u64 thread, __u64 *cframe)
+WALK_INLINE void walk_from(struct walk *walk, __u64 frame)
+{
+    walk->next = frame;
+    walk->outer = walk->mark = 0;
+    walk->depth = walk->torn = 0;
+    walk->ends_at_entry = 1;
+}
+
+/* Starts at a thread state's innermost frame. */
+WALK_INLINE void walk_begin(struct walk *walk, __u64 thread)
 {
     const struct python_stack_layout *layout = &walk->layout;
-    *cframe = layout->thread_cframe ? walk_pointer(walk, thread + layout->thread_cframe) : 0;
-    __u64 holder = layout->minor == 11 || layout->minor == 12 ? *cframe : thread;
-    return walk_pointer(walk, holder + layout->thread_frame);
+    walk->cframe = layout->thread_cframe ? walk_pointer(walk, thread + layout->thread_cframe) : 0;
+    if (layout->minor != 11 && layout->minor != 12) {
+        walk_from(walk, walk_pointer(walk, thread + layout->thread_frame));
+        return;
+    }
+    walk_from(walk, walk_pointer(walk, walk->cframe + layout->thread_frame));
+    __u64 outer_cframe = walk_pointer(walk, walk->cframe + layout->cframe_previous);
+    if (outer_cframe)
+        walk->outer = walk_pointer(walk, outer_cframe + layout->thread_frame);
+}
+
+WALK_INLINE int walk_has_frames(const struct walk *walk)
+{
+    return walk->next || walk->outer;
 }
 
 /* Reads a frame, all but its fingerprint, and leaves it loaded. Returns 0 on success. */
@@ -50,7 +74,7 @@ WALK_INLINE long walk_frame(struct walk *walk, __u64 address, struct python_fram
                             __u64 *previous)
 {
     const struct python_stack_layout *layout = &walk->layout;
-    if (walk_load(walk, address, layout->frame_locals))
+    if (walk_load(walk, address, layout->frame_size))
         return -1;
     *previous = walk_field(walk, layout->frame_previous);
     *frame = (struct python_frame){.address = address};
@@ -74,6 +98,44 @@ WALK_INLINE long walk_frame(struct walk *walk, __u64 address, struct python_fram
             frame->is_entry = walk_field(walk, layout->frame_is_entry) & 1;
     }
     return frame->code ? 0 : -1;
+}
+
+/* Reads the next frame, and returns whether there was one. */
+WALK_INLINE int walk_step(struct walk *walk, struct python_frame *frame)
+{
+    __u64 address = walk->next;
+    if (!address || walk->torn)
+        return 0;
+    walk->torn = address == walk->mark || walk_frame(walk, address, frame, &walk->next);
+    if (walk->torn)
+        return 0;
+    if (address == walk->outer)
+        walk->outer = 0;
+    if (!(walk->depth & (walk->depth - 1)))
+        walk->mark = address;
+    walk->depth++;
+    walk->ends_at_entry = frame->is_entry || !frame->code;
+    return 1;
+}
+
+WALK_INLINE enum python_outcome walk_outcome(const struct walk *walk)
+{
+    if (walk->torn || (!walk->next && (walk->outer || !walk->ends_at_entry)))
+        return PYTHON_TORN;
+    return walk->next ? PYTHON_TRUNCATED : PYTHON_WHOLE;
+}
+
+/*
+ * 3.11 and 3.12 publish a cframe a few instructions before they fill it in. A walk that was torn
+ * by that starts again from the caller's cframe. Returns whether it does.
+ */
+WALK_INLINE int walk_retreat(struct walk *walk)
+{
+    if (!walk->outer || walk_outcome(walk) != PYTHON_TORN)
+        return 0;
+    walk->cframe = walk_pointer(walk, walk->cframe + walk->layout.cframe_previous);
+    walk_from(walk, walk->outer);
+    return 1;
 }
 
 WALK_INLINE __u64 walk_mix(__u64 hash, __u64 value)

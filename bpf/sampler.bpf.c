@@ -41,8 +41,8 @@ static __u32 seen_code[SEEN_CODE_SLOTS];
 
 struct scratch {
     struct walk walk;
-    __u64 thread_pointer, interpreter, thread, frame, cframe;
-    __u32 depth, outcome, has_new_code;
+    __u64 thread_pointer, interpreter, thread;
+    __u32 has_new_code;
     struct python_frame frames[PYTHON_FRAMES_MAX];
 };
 
@@ -113,7 +113,7 @@ static __always_inline void describe(struct task_struct *task, __u32 pid, struct
 static __always_inline void enter_if_current(struct scratch *s, __u64 thread)
 {
     if (walk_pointer(&s->walk, thread + s->walk.layout.thread_id) == s->thread_pointer)
-        s->frame = walk_first_frame(&s->walk, thread, &s->cframe);
+        walk_begin(&s->walk, thread);
 }
 
 /* Looks at the next thread state of any interpreter. Returns whether to go on. */
@@ -130,7 +130,7 @@ __noinline int search_step(void)
     }
     if (s->thread)
         enter_if_current(s, s->thread);
-    return !s->frame;
+    return !walk_has_frames(&s->walk);
 }
 
 __noinline int search_some(void)
@@ -153,16 +153,12 @@ __noinline int search_all(void)
 __noinline int climb_step(void)
 {
     struct scratch *s = only_entry(&scratches);
-    if (!s || !s->frame)
-        return 0;
-    __u64 depth = s->depth;
-    if (depth >= PYTHON_FRAMES_MAX)
+    __u64 depth = s ? s->walk.depth : PYTHON_FRAMES_MAX;
+    if (!s || depth >= PYTHON_FRAMES_MAX)
         return 0;
     struct python_frame *frame = &s->frames[depth];
-    if (walk_frame(&s->walk, s->frame, frame, &s->frame)) {
-        s->outcome = PYTHON_TORN;
+    if (!walk_step(&s->walk, frame))
         return 0;
-    }
     if (frame->code) {
         __u32 fingerprint = walk_fingerprint(&s->walk, frame->code);
         __u32 *seen = &seen_code[(fingerprint >> 1) % SEEN_CODE_SLOTS];
@@ -170,7 +166,6 @@ __noinline int climb_step(void)
         if (*seen != fingerprint)
             s->has_new_code = *seen = fingerprint;
     }
-    s->depth = depth + 1;
     return 1;
 }
 
@@ -193,9 +188,8 @@ __noinline int climb_all(void)
 static __always_inline void walk_python(struct scratch *s, const struct watch *watch,
                                         const struct thread_state *thread)
 {
-    s->depth = s->has_new_code = 0;
-    s->outcome = PYTHON_WHOLE;
-    s->frame = s->cframe = s->thread = 0;
+    walk_from(&s->walk, 0);
+    s->thread = s->has_new_code = 0;
     if (!watch->python_runtime)
         return;
     s->walk.layout = watch->python;
@@ -209,14 +203,14 @@ static __always_inline void walk_python(struct scratch *s, const struct watch *w
     if (known && s->interpreter &&
         !walk_pointer(&s->walk, s->interpreter + watch->python.interp_next))
         enter_if_current(s, *known);
-    if (!s->frame) {
+    if (!walk_has_frames(&s->walk)) {
         search_all();
-        if (s->frame)
+        if (walk_has_frames(&s->walk))
             bpf_map_update_elem(&python_threads, &tid, &s->thread, BPF_ANY);
     }
     climb_all();
-    if (s->frame && s->outcome == PYTHON_WHOLE)
-        s->outcome = PYTHON_TRUNCATED;
+    if (walk_retreat(&s->walk))
+        climb_all();
 }
 
 /*
@@ -283,9 +277,9 @@ static __always_inline int take_sample(void *context, __u64 now_ns)
     head->type = RECORD_SAMPLE;
     head->taken_ns = now_ns;
     head->stack_size = thread->stack_start ? stack_size_in_use(thread) : 0;
-    head->python_depth = s->depth;
-    head->python_outcome = s->outcome;
-    head->python_cframe = s->cframe;
+    head->python_depth = s->walk.depth;
+    head->python_outcome = walk_outcome(&s->walk);
+    head->python_cframe = s->walk.cframe;
 
     __u64 flags = BPF_RB_NO_WAKEUP;
     if (watch->eager || s->has_new_code ||
@@ -293,7 +287,7 @@ static __always_inline int take_sample(void *context, __u64 now_ns)
         flags = BPF_RB_FORCE_WAKEUP;
     if (watch->eager)
         watch->eager--;
-    __u64 size = head->stack_size + s->depth * sizeof(struct python_frame);
+    __u64 size = head->stack_size + s->walk.depth * sizeof(struct python_frame);
     int rc = size <= 8 * 1024    ? emit_8(flags)
              : size <= 20 * 1024 ? emit_20(flags)
              : size <= 48 * 1024 ? emit_48(flags)

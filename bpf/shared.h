@@ -43,6 +43,7 @@ struct python_stack_layout {
     __u32 thread_cframe, cframe_previous; /* 3.10 to 3.12 */
     __u32 thread_frame;                   /* In 3.11 and 3.12, within the cframe. */
     __u32 frame_previous, frame_code, frame_position, frame_owner, frame_is_entry, frame_locals;
+    __u32 frame_size;              /* Of the part that has those fields. */
     __u32 frame_copy, code_copies; /* Free-threaded builds run a copy of the bytecode per thread. */
     __u32 code_name, code_filename, code_first_line, code_lines, code_version;
     __u32 code_size; /* From 3.11, where the bytecode starts. */

@@ -76,7 +76,7 @@ static void read_frames(struct scanner *scanner, struct scanned_thread *thread, 
 {
     if (thread->view.moving)
         python_stack_read_running(scanner->reader, &scanner->interpreter, state,
-                                  &scanner->seen_code, &thread->python);
+                                  &scanner->stack_memory, &thread->python);
     else
         python_stack_read(scanner->reader, &scanner->interpreter, state, &thread->python);
 }
@@ -280,7 +280,7 @@ void scanner_free(struct scanner *scanner)
         return;
     scanner_release_captures(scanner);
     index_free_with_values(&scanner->threads);
-    index_free(&scanner->seen_code);
+    stack_memory_free(&scanner->stack_memory);
     scanner->source->ops->close(scanner->source);
     free(scanner->views.views.items);
     free(scanner->python_threads.threads.items);

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "probe/guard.h"
-#include "probe/python/frames.h"
+#include "probe/python/running.h"
 #include "probe/threads.h"
 
 #define SCAN_ROUNDS_MAX 8
@@ -60,7 +60,7 @@ struct scanner {
     struct thread_views views;
     struct python_threads python_threads;
     bool python_threads_fresh;
-    struct index seen_code;
+    struct stack_memory stack_memory;
     uint64_t scans;
     size_t bytes;
 };

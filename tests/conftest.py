@@ -6,6 +6,9 @@ import pytest
 from harness import NOBODY, UNPRIVILEGED, Lab, require_root
 
 
+pytest.register_assert_rewrite("python_checks")
+
+
 def open_lab(unprivileged):
     user = NOBODY if unprivileged and os.geteuid() == 0 else None
     # pytest's own tmp_path lies in a folder that only its owner can enter.

@@ -62,8 +62,11 @@ def check_parked(lab, process, sampler):
     assert variables.pop("thing")["repr"].startswith("<object at 0x")
     assert {name: v["repr"] for name, v in variables.items()} == VALUES
     assert {name for name, v in variables.items() if v["arg"]} == {"number", "text"}
-    captured = python_frames(by_name["closure"])[2]["locals"][0]
-    assert (captured["name"], captured["repr"]) == ("captured", "5")
+    # Before 3.11, an argument that a closure uses is no longer among the frame's variables.
+    closure = {v["name"]: v["repr"] for v in python_frames(by_name["closure"])[2]["locals"]}
+    assert closure.get("captured") == (
+        "5" if json.loads(process.out.splitlines()[1]) >= 11 else None
+    )
 
 
 def check_call_graph(lab, python, sampler, seconds, hz):
@@ -75,7 +78,7 @@ def check_call_graph(lab, python, sampler, seconds, hz):
         calls = tuple(functions(own))
         if calls:
             seen[calls] = seen.get(calls, 0) + count
-    assert {calls: count for calls, count in seen.items() if calls not in POSSIBLE} == {}
+    assert [(calls[:8], count) for calls, count in seen.items() if calls not in POSSIBLE] == []
     assert {calls[1] for calls in seen if calls[1:]} == {"a_branch", "b_branch", "c_branch"}
     [rank] = lab.ranks()
     print(f"{rank['samples']} samples, {rank['lost_samples']} lost")

@@ -57,6 +57,7 @@ def stack_fields(minor: int, free: bool) -> dict[str, str]:
             "frame_code": at("PyFrameObject", "f_code"),
             "frame_position": at("PyFrameObject", "f_lasti"),
             "frame_locals": at("PyFrameObject", "f_localsplus"),
+            "frame_size": at("PyFrameObject", "f_blockstack"),
             "code_size": f"sizeof({code})",
         }
     else:
@@ -66,6 +67,7 @@ def stack_fields(minor: int, free: bool) -> dict[str, str]:
             "frame_position": at(frame, "instr_ptr" if minor >= 13 else "prev_instr"),
             "frame_owner": at(frame, "owner"),
             "frame_locals": at(frame, "localsplus"),
+            "frame_size": at(frame, "localsplus"),
             "code_size": at(code, "co_code_adaptive"),
         }
     if 10 <= minor <= 12:
@@ -117,7 +119,6 @@ def object_fields(minor: int) -> dict[str, str]:
     }
     if minor <= 10:
         fields["frame_running"] = at("PyFrameObject", "f_state" if minor == 10 else "f_executing")
-        fields["code_cell_arguments"] = at(code, "co_cell2arg")
     else:
         fields |= {
             "thread_native_id": at("PyThreadState", "native_thread_id"),
@@ -146,6 +147,7 @@ STATED = {
     "stack.frame_position": "interpreter_frame.instr_ptr",
     "stack.frame_owner": "interpreter_frame.owner",
     "stack.frame_locals": "interpreter_frame.localsplus",
+    "stack.frame_size": "interpreter_frame.localsplus",
     "stack.code_name": "code_object.name",
     "stack.code_filename": "code_object.filename",
     "stack.code_first_line": "code_object.firstlineno",

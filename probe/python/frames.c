@@ -6,10 +6,6 @@
 #include <string.h>
 
 #define INTERPRETERS_MAX 256
-#define RUNNING_READS_MAX 400
-#define READS_TO_TRUST 2           /* A call that the caller's value stack confirms. */
-#define READS_TO_TRUST_UNCHECKED 7 /* Any other. */
-#define SEEN_MAX 65536
 
 /*
  * Reads of frames go through a copy of the memory just below the last one. From 3.11 that is where
@@ -108,43 +104,47 @@ static bool caller_confirms(struct walk *walk, const struct python_layout *layou
            ((slots[0] & ~3ull) == function || (slots[1] & ~3ull) == function);
 }
 
-/* Walks without fingerprints. If given, confirmed[i] says whether frame i's caller vouches for it.
- */
-static void climb(pid_t pid, const struct interpreter *interpreter, uint64_t state,
-                  struct python_stack *out, bool *confirmed)
+/* Before 3.11, a frame that has started and not yet returned or yielded is marked as running. */
+static bool has_returned(const struct walk *walk, const struct python_layout *layout,
+                         const struct python_frame *frame)
+{
+    uint8_t running = layout->stack.minor == 10 ? 0 : 1;
+    return frame->position >= 0 && (uint8_t)walk_field(walk, layout->frame_running) != running;
+}
+
+void python_stack_climb(pid_t pid, const struct interpreter *interpreter, uint64_t state,
+                        struct python_stack *out, bool confirmed[PYTHON_FRAMES_MAX])
 {
     const struct python_layout *layout = &interpreter->layout;
     struct walk walk;
     struct reader reader;
     start_walk(&walk, &reader, pid, interpreter, layout->stack.minor >= 11);
-    __u64 cframe, address = walk_first_frame(&walk, state, &cframe);
-    out->cframe = cframe;
-    out->frames.count = 0;
-    out->outcome = PYTHON_WHOLE;
-    for (uint64_t callee = 0; address;) {
-        size_t depth = out->frames.count;
+    walk_begin(&walk, state);
+    bool returned;
+    do {
+        out->frames.count = 0;
+        returned = false;
         struct python_frame frame;
-        if (depth == PYTHON_FRAMES_MAX || walk_frame(&walk, address, &frame, &address)) {
-            out->outcome = depth == PYTHON_FRAMES_MAX ? PYTHON_TRUNCATED : PYTHON_TORN;
-            return;
+        for (uint64_t callee = 0; walk.depth < PYTHON_FRAMES_MAX && walk_step(&walk, &frame);) {
+            size_t depth = out->frames.count;
+            *ARRAY_PUSH(&out->frames) = frame;
+            if (!confirmed)
+                continue;
+            confirmed[depth] = false;
+            if (layout->stack.minor <= 10) {
+                returned |= has_returned(&walk, layout, &frame);
+                continue;
+            }
+            if (depth && frame.code)
+                confirmed[depth - 1] = caller_confirms(&walk, layout, frame.address, callee);
+            callee = frame.code ? walk_field(&walk, layout->frame_function) & ~3ull : 0;
         }
-        *ARRAY_PUSH(&out->frames) = frame;
-        if (!confirmed)
-            continue;
-        confirmed[depth] = false;
-        if (layout->stack.minor <= 10) {
-            /* A frame that has returned is no longer marked as running. */
-            if ((uint8_t)walk_field(&walk, layout->frame_running) != (layout->stack.minor != 10))
-                out->outcome = PYTHON_TORN;
-            continue;
-        }
-        if (depth && frame.code)
-            confirmed[depth - 1] = caller_confirms(&walk, layout, frame.address, callee);
-        callee = frame.code ? walk_field(&walk, layout->frame_function) & ~3ull : 0;
-    }
+    } while (walk_retreat(&walk));
+    out->cframe = walk.cframe;
+    out->outcome = returned ? PYTHON_TORN : walk_outcome(&walk);
 }
 
-static void take_fingerprints(pid_t pid, const struct interpreter *interpreter,
+void python_stack_fingerprint(pid_t pid, const struct interpreter *interpreter,
                               struct python_stack *stack)
 {
     struct index known = {0};
@@ -164,66 +164,6 @@ static void take_fingerprints(pid_t pid, const struct interpreter *interpreter,
 void python_stack_read(pid_t pid, const struct interpreter *interpreter, uint64_t state,
                        struct python_stack *out)
 {
-    climb(pid, interpreter, state, out, NULL);
-    take_fingerprints(pid, interpreter, out);
-}
-
-/*
- * Counts, from the root, for how many reads in a row each call has stood. The innermost frame may
- * move on, but its callers must not. Returns whether every call has stood long enough.
- */
-static bool has_settled(const struct python_stack *now, const struct python_stack *before,
-                        const bool *confirmed, uint16_t *streaks)
-{
-    size_t depth = now->frames.count, depth_before = before->frames.count;
-    bool same = now->outcome == before->outcome, settled = now->outcome != PYTHON_TORN;
-    for (size_t level = 0; level < depth; level++) {
-        const struct python_frame *frame = &now->frames.items[depth - 1 - level];
-        const struct python_frame *old =
-            level < depth_before ? &before->frames.items[depth_before - 1 - level] : NULL;
-        same = same && old && old->address == frame->address && old->code == frame->code;
-        bool vouched = confirmed[depth - 1 - level];
-        streaks[level] = same ? streaks[level] + 1 : 1;
-        settled &= streaks[level] >= (vouched ? READS_TO_TRUST : READS_TO_TRUST_UNCHECKED);
-        same = same && old->position == frame->position;
-    }
-    return settled;
-}
-
-/* Fingerprints are read late. Where an address holds new code, they may not be the frames' own. */
-static bool code_was_replaced(const struct python_stack *stack, struct index *seen)
-{
-    bool replaced = false;
-    if (seen->count > SEEN_MAX)
-        index_free(seen);
-    for (size_t i = 0; i < stack->frames.count; i++) {
-        const struct python_frame *frame = &stack->frames.items[i];
-        uint64_t known = index_get(seen, frame->code);
-        replaced |= frame->code && (!frame->fingerprint || (known && known != frame->fingerprint));
-        if (frame->fingerprint)
-            index_set(seen, frame->code, frame->fingerprint);
-    }
-    return replaced;
-}
-
-void python_stack_read_running(pid_t pid, const struct interpreter *interpreter, uint64_t state,
-                               struct index *seen, struct python_stack *out)
-{
-    struct python_stack before = {0};
-    bool confirmed[PYTHON_FRAMES_MAX] = {0}, consistent = false;
-    uint16_t streaks[PYTHON_FRAMES_MAX] = {0};
-    out->frames.count = 0;
-    for (int reads = 0; reads < RUNNING_READS_MAX && !consistent; reads++) {
-        struct python_stack spare = before;
-        before = *out;
-        *out = spare;
-        climb(pid, interpreter, state, out, confirmed);
-        if (has_settled(out, &before, confirmed, streaks)) {
-            take_fingerprints(pid, interpreter, out);
-            consistent = !code_was_replaced(out, seen);
-        }
-    }
-    if (!consistent)
-        out->outcome = PYTHON_TORN;
-    free(before.frames.items);
+    python_stack_climb(pid, interpreter, state, out, NULL);
+    python_stack_fingerprint(pid, interpreter, out);
 }

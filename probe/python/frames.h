@@ -33,10 +33,12 @@ void python_stack_read(pid_t pid, const struct interpreter *interpreter, uint64_
                        struct python_stack *out);
 
 /*
- * The stack of a running thread, which is read until it proves consistent, or else is torn.
- * `seen` is the caller's to keep and free: it remembers which code addresses get reused.
+ * The two halves of that. If given, confirmed[i] is set to whether the caller of frame i has its
+ * function on its value stack.
  */
-void python_stack_read_running(pid_t pid, const struct interpreter *interpreter, uint64_t state,
-                               struct index *seen, struct python_stack *out);
+void python_stack_climb(pid_t pid, const struct interpreter *interpreter, uint64_t state,
+                        struct python_stack *out, bool confirmed[PYTHON_FRAMES_MAX]);
+void python_stack_fingerprint(pid_t pid, const struct interpreter *interpreter,
+                              struct python_stack *stack);
 
 uint32_t python_fingerprint(pid_t pid, const struct interpreter *interpreter, uint64_t code);

@@ -77,7 +77,7 @@ static bool read_stated_layout(pid_t pid, uint64_t runtime, unsigned minor,
         uint32_t offset = (uint32_t)words[layout->stated[i].place / 8];
         memcpy((char *)layout + layout->stated[i].field, &offset, sizeof(offset));
     }
-    return layout->stack.frame_locals <= WALK_OBJECT_MAX &&
+    return layout->stack.frame_size <= WALK_OBJECT_MAX &&
            layout->stack.code_size <= WALK_OBJECT_MAX;
 }
 

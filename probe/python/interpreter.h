@@ -12,7 +12,7 @@ struct python_layout {
     bool free_threaded;
     uint32_t gil, gil_holder, gil_locked, interp_modules, thread_native_id;
     uint32_t frame_running, frame_function, frame_top;
-    uint32_t code_arguments, code_variables, code_kinds, code_cell_arguments;
+    uint32_t code_arguments, code_variables, code_kinds;
     uint32_t object_type, object_size;
     uint32_t type_name, type_flags, type_base, type_members, type_basic_size, type_dict_offset,
         type_keys;

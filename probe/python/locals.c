@@ -18,22 +18,6 @@ static uint64_t open_cell(struct heap *heap, uint64_t object)
     return is_cell ? remote_u64(&heap->in, object + heap->layout->object_size) : object;
 }
 
-/* Before 3.11, an argument that a closure uses moves to a cell after the plain variables. */
-static uint64_t find_moved_argument(struct heap *heap, const struct python_frame *frame,
-                                    uint64_t argument, uint64_t variables)
-{
-    const struct python_layout *layout = heap->layout;
-    uint64_t origins = remote_u64(&heap->in, frame->code + layout->code_cell_arguments);
-    uint64_t names =
-        remote_u64(&heap->in, frame->code + layout->code_variables + 16); /* co_cellvars */
-    uint64_t cells = origins ? heap_length(heap, names) : 0;
-    for (uint64_t i = 0; i < MIN(cells, LOCALS_MAX); i++)
-        if (remote_u64(&heap->in, origins + 8 * i) == argument)
-            return remote_u64(&heap->in,
-                              frame->address + layout->stack.frame_locals + 8 * (variables + i));
-    return 0;
-}
-
 static void add_local(struct heap heap, uint64_t name, uint64_t object, bool argument,
                       struct dump_frame *out)
 {
@@ -71,12 +55,7 @@ void python_locals_read(struct heap heap, const struct python_frame *frame, stru
     for (uint64_t i = 0; i < count; i++) {
         struct heap attempt = heap;
         uint64_t object = slots[i];
-        bool in_cell = kinds[i] & KIND_CELL;
-        if (!object && !layout->code_kinds) {
-            object = find_moved_argument(&attempt, frame, i, total);
-            in_cell = true;
-        }
-        if (in_cell && object > TAG_MASK)
+        if ((kinds[i] & KIND_CELL) && object > TAG_MASK)
             object = open_cell(&attempt, object & ~(uint64_t)TAG_MASK);
         /* An unbound slot is 0, or from 3.14 a bare tag. */
         if ((kinds[i] & KIND_LOCAL) && object >= TAG_INTEGER)

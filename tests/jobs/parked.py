@@ -65,6 +65,7 @@ def report():
         stacks[ident] = [[f.f_code.co_name, line] for f, line in traceback.walk_stack(frame)]
     del stacks[threading.get_ident()]
     print(json.dumps(stacks))
+    print(sys.version_info.minor)
 
 
 start("values", values, 42, "it's")

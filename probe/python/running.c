@@ -1,0 +1,87 @@
+#include "probe/python/running.h"
+
+#include "base/hash.h"
+
+#define READS_MAX 600
+#define READS_TO_LEARN 24  /* Spent on a new stack, before a known one may take its place. */
+#define STREAK_CONFIRMED 3 /* For a call that the caller's value stack confirms. */
+#define STREAK_OTHERWISE 8
+
+/* For each level from the root, the calls down to it and for how many reads they have stood. */
+struct streaks {
+    size_t depth;
+    uint64_t hashes[PYTHON_FRAMES_MAX + 1];
+    uint16_t reads[PYTHON_FRAMES_MAX + 1];
+};
+
+/*
+ * Takes in another read, and returns whether every call in it has stood long enough. The innermost
+ * frame may move on, but its callers must not. Level 0 is having no frames, or having some.
+ */
+static bool has_settled(struct streaks *streaks, const struct python_stack *stack,
+                        const bool *confirmed)
+{
+    size_t depth = stack->frames.count;
+    uint64_t hash = hash_pair(stack->outcome, depth > 0);
+    bool settled = true;
+    for (size_t level = 0; level <= depth; level++) {
+        const struct python_frame *frame = level ? &stack->frames.items[depth - level] : NULL;
+        if (frame)
+            hash = hash_pair(hash + (level > 1 ? (uint32_t)frame[1].position : 0), frame->code);
+        bool same = level <= streaks->depth && streaks->hashes[level] == hash;
+        streaks->hashes[level] = hash;
+        streaks->reads[level] = same ? streaks->reads[level] + 1 : 1;
+        bool vouched = frame && confirmed[depth - level];
+        settled &= streaks->reads[level] >= (vouched ? STREAK_CONFIRMED : STREAK_OTHERWISE);
+    }
+    streaks->depth = depth;
+    return settled;
+}
+
+/* Fingerprints are read late. Where an address holds new code, they may not be the frames' own. */
+static bool code_was_replaced(const struct python_stack *stack, struct index *fingerprints)
+{
+    bool replaced = false;
+    for (size_t i = 0; i < stack->frames.count; i++) {
+        const struct python_frame *frame = &stack->frames.items[i];
+        uint64_t known = index_get(fingerprints, frame->code);
+        replaced |= frame->code && (!frame->fingerprint || (known && known != frame->fingerprint));
+        if (frame->fingerprint)
+            index_set(fingerprints, frame->code, frame->fingerprint);
+    }
+    return replaced;
+}
+
+void python_stack_read_running(pid_t pid, const struct interpreter *interpreter, uint64_t state,
+                               struct stack_memory *memory, struct python_stack *out)
+{
+    if (MAX(memory->believed.count, memory->fingerprints.count) > STACK_MEMORY_MAX)
+        stack_memory_free(memory);
+    struct streaks streaks = {0};
+    bool confirmed[PYTHON_FRAMES_MAX] = {0};
+    int learning_until = 0;
+    for (int reads = 0; reads < READS_MAX; reads++) {
+        python_stack_climb(pid, interpreter, state, out, confirmed);
+        bool settled = has_settled(&streaks, out, confirmed);
+        if (out->outcome == PYTHON_TORN)
+            continue;
+        uint64_t hash = streaks.hashes[streaks.depth];
+        if (settled && streaks.depth)
+            index_set(&memory->believed, hash, 1);
+        bool believed = index_get(&memory->believed, hash);
+        if (!believed && !learning_until)
+            learning_until = reads + READS_TO_LEARN;
+        if (!settled && (!believed || reads < learning_until))
+            continue;
+        python_stack_fingerprint(pid, interpreter, out);
+        if (!code_was_replaced(out, &memory->fingerprints))
+            return;
+    }
+    out->outcome = PYTHON_TORN;
+}
+
+void stack_memory_free(struct stack_memory *memory)
+{
+    index_free(&memory->believed);
+    index_free(&memory->fingerprints);
+}

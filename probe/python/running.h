@@ -1,0 +1,21 @@
+/*
+ * The Python stack of a running thread. A call takes less time than a read, so one read can mix
+ * two stacks into one that never was. A stack is believed once several reads in a row agree on it,
+ * and from then on at first sight. It may block.
+ */
+#pragma once
+
+#include "probe/python/frames.h"
+
+#define STACK_MEMORY_MAX 65536 /* Entries of each kind; then it starts afresh. */
+
+/* What has been learnt of one process. It starts zeroed. */
+struct stack_memory {
+    struct index believed;     /* Hashes of stacks. */
+    struct index fingerprints; /* By code address, to tell when one is reused. */
+};
+
+/* If no read can be believed, the outcome is PYTHON_TORN. */
+void python_stack_read_running(pid_t pid, const struct interpreter *interpreter, uint64_t state,
+                               struct stack_memory *memory, struct python_stack *out);
+void stack_memory_free(struct stack_memory *memory);
