@@ -23,12 +23,14 @@ const char *request_kind_name(uint64_t kind)
 
 void packet_encode(const struct packet *packet, struct buffer *out)
 {
-    pack_array(out, 5);
+    pack_array(out, 7);
     pack_uint(out, packet->type);
     pack_uint(out, packet->number);
     pack_bytes(out, packet->body.data, packet->body.size);
     pack_bytes(out, packet->extra.data, packet->extra.size);
     pack_uint(out, packet->kind);
+    pack_uint(out, packet->origin_id);
+    pack_uint(out, packet->origin_epoch);
 }
 
 int packet_decode(const void *frame, size_t size, struct packet *packet)
@@ -42,6 +44,8 @@ int packet_decode(const void *frame, size_t size, struct packet *packet)
         packet->body.data = record_bytes(&in, &packet->body.size);
         packet->extra.data = record_bytes(&in, &packet->extra.size);
         packet->kind = record_uint(&in);
+        packet->origin_id = (uint64_t)record_int(&in, 0, INT64_MAX);
+        packet->origin_epoch = (uint64_t)record_int(&in, 0, INT64_MAX);
     }
     return document_close(&document);
 }

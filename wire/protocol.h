@@ -72,6 +72,7 @@ struct packet {
     uint64_t number;
     struct span body, extra;
     uint64_t kind;
+    uint64_t origin_id, origin_epoch; /* Of a batch that an earlier agent left behind; or 0. */
 };
 
 void packet_encode(const struct packet *packet, struct buffer *out);
