@@ -16,16 +16,22 @@ static struct index_slot *probe(const struct index *index, uint64_t key)
     return &index->slots[at];
 }
 
+void index_reserve(struct index *index, size_t count)
+{
+    if (count * 4 <= index->capacity * 3)
+        return;
+    struct index old = *index;
+    for (index->capacity = 16; count * 4 > index->capacity * 3;)
+        index->capacity *= 2;
+    index->slots = xcalloc(index->capacity, sizeof(*index->slots));
+    INDEX_EACH (slot, &old)
+        *probe(index, slot->key) = *slot;
+    free(old.slots);
+}
+
 static struct index_slot *claim(struct index *index, uint64_t key)
 {
-    if (index->count * 4 >= index->capacity * 3) {
-        struct index old = *index;
-        index->capacity = MAX(old.capacity * 2, 16);
-        index->slots = xcalloc(index->capacity, sizeof(*index->slots));
-        INDEX_EACH (slot, &old)
-            *probe(index, slot->key) = *slot;
-        free(old.slots);
-    }
+    index_reserve(index, index->count + 1);
     struct index_slot *slot = probe(index, key);
     index->count += !slot->value;
     slot->key = key;

@@ -25,6 +25,9 @@ void index_set(struct index *index, uint64_t key, uint64_t value);
 void index_put(struct index *index, uint64_t key, void *pointer);
 void index_remove(struct index *index, uint64_t key);
 
+/* Makes room for this many entries in all, which saves growing step by step. */
+void index_reserve(struct index *index, size_t count);
+
 /* Leaves the index empty and usable. */
 void index_free(struct index *index);
 

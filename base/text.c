@@ -75,7 +75,9 @@ void text_append_printable(struct buffer *out, const char *text)
 void text_copy(char *to, size_t capacity, const char *from)
 {
     size_t used = 0;
-    for (size_t at = 0, size = strlen(from); at < size;) {
+    for (; used + 1 < capacity && (signed char)from[used] > 0; used++)
+        to[used] = from[used];
+    for (size_t at = used, size = used + strlen(from + used); at < size;) {
         uint32_t character;
         size_t length = text_decode(from + at, size - at, &character);
         bool bad = character == TEXT_REPLACEMENT;

@@ -1,6 +1,7 @@
 #include "wire/agent_codec.h"
 
 #include "wire/packed.h"
+#include "wire/sample_codec.h"
 #include "wire/series_codec.h"
 #include "wire/values.h"
 
@@ -121,16 +122,7 @@ void batch_encode(const struct batch *batch, struct buffer *out)
         pack_text(&plain, thread->name);
         pack_text(&plain, thread->phase);
     }
-    pack_array(&plain, batch->samples.count);
-    for (size_t i = 0; i < batch->samples.count; i++) {
-        const struct sample *sample = &batch->samples.items[i];
-        pack_array(&plain, 5);
-        pack_uint(&plain, sample->thread);
-        pack_uint(&plain, sample->origin);
-        pack_uint(&plain, sample->stack_id);
-        pack_uint(&plain, sample->count);
-        pack_uint(&plain, sample->ns);
-    }
+    pack_samples(&plain, batch->samples.items, batch->samples.count, batch->period_ns);
     pack_array(&plain, batch->series.count);
     for (size_t i = 0; i < batch->series.count; i++)
         pack_series(&plain, &batch->series.items[i]);
@@ -161,15 +153,7 @@ int batch_decode(struct span bytes, struct batch *batch)
         RECORD_TEXT(&fields, thread->name);
         RECORD_TEXT(&fields, thread->phase);
     }
-    for (struct record list = record_array(&in); record_more(&list);) {
-        struct record fields = record_array(&list);
-        struct sample *sample = ARRAY_PUSH(&batch->samples);
-        sample->thread = (uint32_t)record_int(&fields, 0, (int64_t)batch->threads.count - 1);
-        sample->origin = (enum origin)record_int(&fields, 0, ORIGINS - 1);
-        sample->stack_id = record_uint(&fields);
-        sample->count = record_uint(&fields);
-        sample->ns = record_uint(&fields);
-    }
+    batch->samples.items = unpack_samples(&in, batch->threads.count, &batch->samples.count);
     for (struct record list = record_list(&in, SERIES_MAX); record_more(&list);)
         unpack_series(&list, ARRAY_PUSH(&batch->series));
     for (struct record list = record_list(&in, EVENTS_MAX); record_more(&list);)

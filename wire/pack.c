@@ -225,6 +225,15 @@ char *record_string(struct record *in)
 
 void record_text(struct record *in, char *to, size_t capacity)
 {
+    const msgpack_object *next = in->left ? in->next : NULL;
+    if (next && next->type == MSGPACK_OBJECT_STR && next->via.str.size < capacity) {
+        size_t at = 0;
+        for (; at < next->via.str.size && (signed char)next->via.str.ptr[at] > 0; at++)
+            to[at] = next->via.str.ptr[at];
+        to[at] = '\0';
+        if (at == next->via.str.size && take(in, MSGPACK_OBJECT_STR))
+            return; /* Plain ASCII that fits, as nearly always. */
+    }
     char *text = record_string(in);
     text_copy(to, capacity, text ? text : "");
     free(text);
@@ -235,4 +244,11 @@ const void *record_bytes(struct record *in, size_t *size)
     const msgpack_object_union *value = take(in, MSGPACK_OBJECT_BIN);
     *size = value ? value->bin.size : 0;
     return *size ? value->bin.ptr : "";
+}
+
+struct cursor record_cursor(struct record *in)
+{
+    size_t size;
+    const void *bytes = record_bytes(in, &size);
+    return cursor_over(bytes, size);
 }

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/cursor.h"
 
 #include <msgpack.h>
 #include <stdbool.h>
@@ -77,3 +78,4 @@ char *record_string(struct record *in);
 
 /* Points into the input. Never NULL. */
 const void *record_bytes(struct record *in, size_t *size);
+struct cursor record_cursor(struct record *in);

@@ -1,0 +1,69 @@
+#include "wire/sample_codec.h"
+
+#include "base/varint.h"
+
+enum column {
+    IDS,       /* Eight bytes for each distinct stack, in order of first use. */
+    SOURCES,   /* The thread and the origin. */
+    STACKS,    /* A position in IDS plus one, or 0 for the first one not used yet. */
+    COUNTS,    /* Captures. */
+    DURATIONS, /* What the time differs by from one period for each capture. */
+    COLUMNS
+};
+
+void pack_samples(struct buffer *out, const struct sample *samples, size_t count,
+                  uint64_t period_ns)
+{
+    struct buffer columns[COLUMNS] = {0};
+    struct index positions = {0};
+    index_reserve(&positions, count);
+    for (const struct sample *sample = samples; count--; sample++) {
+        uint64_t position = index_get(&positions, sample->stack_id);
+        if (!position) {
+            index_set(&positions, sample->stack_id, positions.count + 1);
+            buffer_append(&columns[IDS], &sample->stack_id, sizeof(sample->stack_id));
+        }
+        varint_append(&columns[SOURCES], (uint64_t)sample->thread * ORIGINS + sample->origin);
+        varint_append(&columns[STACKS], position);
+        varint_append(&columns[COUNTS], sample->count);
+        varint_append(&columns[DURATIONS], zigzag(sample->ns - sample->count * period_ns));
+    }
+    index_free(&positions);
+    pack_array(out, 1 + COLUMNS);
+    pack_uint(out, period_ns);
+    for (size_t i = 0; i < COLUMNS; i++) {
+        pack_bytes(out, columns[i].data, columns[i].size);
+        buffer_free(&columns[i]);
+    }
+}
+
+struct sample *unpack_samples(struct record *in, size_t threads, size_t *count)
+{
+    struct record fields = record_array(in);
+    uint64_t period_ns = record_uint(&fields);
+    struct cursor columns[COLUMNS];
+    for (size_t i = 0; i < COLUMNS; i++)
+        columns[i] = record_cursor(&fields);
+
+    size_t room = MIN(columns[COUNTS].size, PACKED_SAMPLES_MAX), rows = 0, used = 0;
+    size_t ids = columns[IDS].size / sizeof(uint64_t);
+    struct sample *samples = xrealloc(NULL, room, sizeof(*samples));
+    while (rows < room && cursor_left(&columns[COUNTS])) {
+        uint64_t source = varint_read(&columns[SOURCES]), position = varint_read(&columns[STACKS]);
+        used += !position;
+        position = position ? position : used;
+        if (!record_require(in, source / ORIGINS < threads && position <= ids))
+            break;
+        struct sample *sample = &samples[rows++];
+        sample->thread = (uint32_t)(source / ORIGINS);
+        sample->origin = (enum origin)(source % ORIGINS);
+        memcpy(&sample->stack_id, columns[IDS].data + (position - 1) * sizeof(uint64_t),
+               sizeof(uint64_t));
+        sample->count = varint_read(&columns[COUNTS]);
+        sample->ns = unzigzag(varint_read(&columns[DURATIONS])) + sample->count * period_ns;
+    }
+    for (size_t i = SOURCES; i < COLUMNS; i++)
+        record_require(in, !columns[i].failed && !cursor_left(&columns[i]));
+    *count = rows;
+    return samples;
+}
