@@ -8,6 +8,7 @@ build=(
     'bpftool|linux-tools-generic' clang gcc libc6-dev make pkg-config
     libbpf-dev libelf-dev libiberty-dev libjson-c-dev libmicrohttpd-dev
     'libmsgpack-c-dev|libmsgpack-dev'
+    libcurl4-openssl-dev protobuf-c-compiler
     libprotobuf-c-dev libsqlite3-dev libssl-dev libuv1-dev libxxhash-dev libzstd-dev zlib1g-dev
 )
 tests=(ca-certificates g++ iproute2 libcmocka-dev libdw-dev procps python3 python3-venv)
