@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include "metrics/vitals.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -43,6 +45,7 @@ struct process {
     char job[JOB_NAME_MAX];
     char container[65];
     char executable[256];
+    struct ending ending;
 };
 
 static inline bool role_is_sampled(enum role role)

@@ -17,6 +17,8 @@ struct rank_pulse {
     uint64_t step;
     char phase[PHASE_NAME_SIZE]; /* Its open phases, joined by " / "; or empty. */
     char notice[256];            /* Why its stacks are missing or partial; usually empty. */
+    uint64_t endpoint_errors;    /* Failed calls and handlers since it started. */
+    struct vitals vitals;
 };
 
 struct pulse {

@@ -7,6 +7,18 @@ static int32_t column_or_unknown(sqlite3_stmt *row, int column)
     return sqlite3_column_type(row, column) == SQLITE_NULL ? -1 : column_int32(row, column);
 }
 
+static void read_ending(struct store *store, struct process *process)
+{
+    sqlite3_stmt *row = SELECT(store,
+                               "SELECT oom_killed, leaving_ns, stack, activity, idle_ms"
+                               "  FROM raw_endings WHERE process = ?",
+                               INT(process->id));
+    while (database_next(store, row))
+        process->ending = (struct ending){
+            column_int(row, 0), column_uint(row, 1), column_uint(row, 2),
+            (enum activity)(column_uint(row, 3) % ACTIVITIES), (uint32_t)column_uint(row, 4)};
+}
+
 static void list_ranks(struct store *store, int64_t id, struct stored_job *job)
 {
     /* With one max(), SQLite takes the plain columns from the row that has it. */
@@ -45,6 +57,8 @@ static void list_ranks(struct store *store, int64_t id, struct stored_job *job)
         TEXT_COPY(rank->host, column_text(row, 14));
         rank->samples = column_uint(row, 15);
         rank->lost_samples = column_uint(row, 16);
+        if (rank->process.end_ns)
+            read_ending(store, &rank->process);
     }
 }
 

@@ -88,6 +88,13 @@ static void apply(struct store *store, const struct stored_agent *from,
             INT(process->pid), TEXT(process->container), TEXT(process->executable),
             INT(process->start_ns), INT_IF(process->end_ns, process->end_ns),
             INT_IF(process->wait_status >= 0, process->wait_status), INT(window_ns));
+    const struct ending *ending = &process->ending;
+    if (process->role == ROLE_RANK &&
+        (ending->oom_killed || ending->leaving_ns || ending->stack_id))
+        EXECUTE(store, "INSERT OR REPLACE INTO raw_endings VALUES (?, ?, ?, ?, ?, ?, ?)",
+                INT(process->id), INT(ending->oom_killed), INT(ending->leaving_ns),
+                INT(ending->stack_id), INT(ending->activity), INT(ending->idle_ms),
+                INT(process->end_ns));
     if (corrected && job && process->role == ROLE_RANK)
         bring_workers(store, process, job);
     if (process->role == ROLE_LAUNCHER)

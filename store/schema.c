@@ -38,6 +38,26 @@ static const char *const steps[] = {
     "CREATE INDEX raw_processes_by_rank ON raw_processes (job, role, rank, attempt);"
     "CREATE INDEX raw_processes_by_seat ON raw_processes (seat, role);"
 
+    /* How a rank ended, as a struct ending. */
+    "CREATE TABLE raw_endings ("
+    "  process INTEGER PRIMARY KEY, oom_killed INTEGER NOT NULL, leaving_ns INTEGER NOT NULL,"
+    "  stack INTEGER NOT NULL, activity INTEGER NOT NULL, idle_ms INTEGER NOT NULL,"
+    "  end_ns INTEGER NOT NULL) STRICT;"
+    "CREATE INDEX raw_endings_by_time ON raw_endings (end_ns);"
+
+    /* What store/health.h keeps: every rank's health in a window, its medians, and verdicts. */
+    "CREATE TABLE raw_health ("
+    "  id INTEGER PRIMARY KEY, job INTEGER NOT NULL, attempt INTEGER NOT NULL,"
+    "  start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL, medians BLOB NOT NULL,"
+    "  data BLOB NOT NULL) STRICT;"
+    "CREATE INDEX raw_health_by_time ON raw_health (end_ns);"
+    "CREATE TABLE raw_incidents ("
+    "  id INTEGER PRIMARY KEY, job INTEGER NOT NULL, attempt INTEGER NOT NULL,"
+    "  start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL, recovered INTEGER NOT NULL,"
+    "  verdict TEXT NOT NULL, summary TEXT NOT NULL, culprits TEXT, request_id TEXT,"
+    "  data BLOB NOT NULL) STRICT;"
+    "CREATE INDEX raw_incidents_by_time ON raw_incidents (end_ns);"
+
     "CREATE TABLE raw_frames ("
     "  id INTEGER PRIMARY KEY, kind INTEGER NOT NULL, interpreter INTEGER NOT NULL,"
     "  line INTEGER NOT NULL, name TEXT NOT NULL, filename TEXT NOT NULL,"

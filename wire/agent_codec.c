@@ -4,6 +4,7 @@
 #include "wire/sample_codec.h"
 #include "wire/series_codec.h"
 #include "wire/values.h"
+#include "wire/vitals_codec.h"
 
 /* A one-byte record unpacks to hundreds of bytes, so these lists have limits of their own. */
 #define PROCESSES_MAX (1u << 17)
@@ -31,7 +32,7 @@ int hello_decode(struct span bytes, struct hello *hello)
 
 void pack_rank_pulse(struct buffer *out, const struct rank_pulse *rank)
 {
-    pack_array(out, 10);
+    pack_array(out, 12);
     pack_uint(out, rank->process_id);
     pack_int(out, rank->os_state & 0x7f);
     pack_double(out, rank->cpu_percent);
@@ -42,6 +43,8 @@ void pack_rank_pulse(struct buffer *out, const struct rank_pulse *rank)
     pack_bool(out, rank->has_step);
     pack_uint(out, rank->step);
     pack_text(out, rank->phase);
+    pack_uint(out, rank->endpoint_errors);
+    pack_vitals(out, &rank->vitals);
 }
 
 void unpack_rank_pulse(struct record *in, struct rank_pulse *rank)
@@ -57,6 +60,8 @@ void unpack_rank_pulse(struct record *in, struct rank_pulse *rank)
     rank->has_step = record_bool(&fields);
     rank->step = record_uint(&fields);
     RECORD_TEXT(&fields, rank->phase);
+    rank->endpoint_errors = record_uint(&fields);
+    unpack_vitals(&fields, &rank->vitals);
 }
 
 void pack_pulse(struct buffer *out, const struct pulse *pulse)

@@ -4,6 +4,7 @@
 #include "wire/json_writer.h"
 #include "wire/packed.h"
 #include "wire/values.h"
+#include "wire/vitals_codec.h"
 
 #include <math.h>
 #include <sys/wait.h>
@@ -149,6 +150,8 @@ static void write_rank(struct json_writer *json, const struct rank_status *rank)
     put_if_known(json, "exit_status", ending >= 0 && WIFEXITED(ending), WEXITSTATUS(ending));
     put_if_known(json, "exit_signal", ending >= 0 && !WIFEXITED(ending), WTERMSIG(ending));
     put_unless_empty(json, "notice", rank->pulse.notice);
+    json_put_uint(json, "endpoint_errors", rank->pulse.endpoint_errors);
+    json_put_vitals(json, &rank->pulse.vitals, rank->pulse.has_step);
     json_close_object(json);
 }
 

@@ -1,8 +1,10 @@
 #include "wire/values.h"
 
+#include "wire/vitals_codec.h"
+
 void pack_process(struct buffer *out, const struct process *process)
 {
-    pack_array(out, 15);
+    pack_array(out, 16);
     pack_uint(out, process->id);
     pack_uint(out, process->seat);
     pack_int(out, process->pid);
@@ -18,6 +20,7 @@ void pack_process(struct buffer *out, const struct process *process)
     pack_text(out, process->job);
     pack_text(out, process->container);
     pack_text(out, process->executable);
+    pack_ending(out, &process->ending);
 }
 
 void unpack_process(struct record *in, struct process *process)
@@ -39,6 +42,7 @@ void unpack_process(struct record *in, struct process *process)
     RECORD_TEXT(&fields, process->job);
     RECORD_TEXT(&fields, process->container);
     RECORD_TEXT(&fields, process->executable);
+    unpack_ending(&fields, &process->ending);
 }
 
 void pack_rankset(struct buffer *out, const struct rankset *set)

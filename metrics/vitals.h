@@ -1,0 +1,95 @@
+/* How a rank spends its time and whether it gets anywhere, as its agent sees it each second. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define VITALS_SECONDS 24       /* Of history, in which a straggler is sought. */
+#define VITALS_HELD_UP 0x80     /* In a second of history: it spent all of it in one wait. */
+#define VITALS_WAIT_UNKNOWN 255 /* For `usual_wait`. */
+
+/* What a thread is doing. Of two that one stack shows, the later counts. These are stored. */
+enum activity {
+    ACTIVITY_COMPUTE = 0,
+    ACTIVITY_SLEEP = 1, /* For a time, or for a reason that is not known. */
+    ACTIVITY_LOCK = 2,
+    ACTIVITY_NETWORK = 3, /* On a socket or in poll, outside any known library of collectives. */
+    ACTIVITY_IO = 4,      /* On a file, a pipe or a disk. */
+    ACTIVITY_GIL = 5,
+    ACTIVITY_WORKER = 6, /* For a loader's worker, a child or another thread. */
+    ACTIVITY_PAUSE = 7,  /* Collecting garbage or compiling. */
+    ACTIVITY_DEVICE = 8, /* For a GPU, which is also how a rank waits for NCCL. */
+    ACTIVITY_MESSAGE = 9,
+    ACTIVITY_COLLECTIVE = 10,
+    ACTIVITY_RENDEZVOUS = 11,
+    ACTIVITY_STOPPED = 12,
+    ACTIVITIES,
+};
+
+/* Where the time of the thread that drives a rank goes. These numbers are stored. */
+enum share {
+    SHARE_COMPUTE = 0,
+    SHARE_PEERS = 1,
+    SHARE_IO = 2, /* Also waiting for a loader's workers. */
+    SHARE_CPU_WAIT = 3,
+    SHARE_IDLE = 4,
+    SHARES,
+};
+
+/* It starts zeroed. Times are on the agent's monotonic clock, and shares are in percent. */
+struct vitals {
+    bool known;
+    enum activity activity; /* What it mostly did in the last second. */
+    uint8_t shares[SHARES]; /* Of the last few seconds. */
+    uint8_t throttled;      /* Of its cgroup's recent scheduler periods. */
+
+    uint32_t stalled_ms; /* Since progress: a step, a phase, real I/O, or the end of a wait. */
+    uint32_t idle_ms;    /* Since that, or computation. */
+    uint32_t still_ms;   /* Since that, or so much as waking up. */
+
+    uint64_t read_rate, write_rate; /* Bytes a second, with its workers'. */
+    double step_rate;               /* Steps a second. */
+
+    /* The thread that drives the rank, or the one in a worker that it waits for. */
+    int32_t pid, tid;
+    uint32_t site;       /* A hash of the Python frames of the former. */
+    char blocked_on[96]; /* Such as "read() on pipe:[88213]"; usually empty. */
+
+    uint8_t seconds;               /* How much history there is. */
+    uint8_t waits[VITALS_SECONDS]; /* For peers in each second, newest first. */
+    uint8_t usual_wait;            /* Before that. */
+    uint8_t messages, pauses;      /* The shares of those activities in the history. */
+    uint16_t sightings;            /* How many independent samples the history is worth. */
+};
+
+/* How a rank's process ended. All zero if that is not known. */
+struct ending {
+    bool oom_killed;        /* It, or shortly before its end one of its workers. */
+    uint64_t leaving_ns;    /* When it was first seen shutting down, on its host's wall clock. */
+    uint64_t stack_id;      /* Where it was last seen before that, */
+    enum activity activity; /* what it was doing, */
+    uint32_t idle_ms;       /* and for how long it had got nowhere. */
+};
+
+static inline bool activity_waits_on_peers(enum activity activity)
+{
+    return activity >= ACTIVITY_DEVICE && activity <= ACTIVITY_RENDEZVOUS;
+}
+
+/* As in a table of wait frames, and in JSON. */
+static inline const char *activity_name(enum activity activity)
+{
+    static const char *const names[ACTIVITIES] = {
+        "compute", "sleep",  "lock",    "network",    "io",         "gil",    "worker",
+        "pause",   "device", "message", "collective", "rendezvous", "stopped"};
+    return names[activity];
+}
+
+/* The key in JSON and the column in SQL. */
+static inline const char *share_name(enum share share)
+{
+    static const char *const names[SHARES] = {"compute_percent", "peer_wait_percent",
+                                              "io_wait_percent", "cpu_wait_percent",
+                                              "idle_percent"};
+    return names[share];
+}
