@@ -90,7 +90,9 @@ const struct flag flags[] = {
     {"dump-id", IMPORT, FLAG_TEXT, AT(dump_id), "ID", NULL, "The dump's id, if not a new UUID", 0},
     {"proc-ref", IMPORT, FLAG_TEXT, AT(proc_ref), "REF", NULL, "What to store as proc_ref", 0},
 
-    {"coordinator", EVERY & ~COORDINATOR, FLAG_TEXT, AT(coordinator), "ADDR", NULL,
+    {"coordinator", RUN, FLAG_TEXT, AT(coordinator), "ADDR|auto", NULL,
+     "Send to HOST[:PORT], or to the job's first node", 0},
+    {"coordinator", EVERY & ~(COORDINATOR | RUN), FLAG_TEXT, AT(coordinator), "ADDR", NULL,
      "The coordinator's HOST[:PORT], IPv6 in brackets", 0},
     {"data", EVERY, FLAG_TEXT, AT(data), "DIR", "./rankscope-data", "The data folder", 0},
     {"key", EVERY, FLAG_TEXT, AT(key), "FILE", NULL,

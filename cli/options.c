@@ -201,6 +201,11 @@ static int parse_arguments(struct parser *parser)
     return 0;
 }
 
+static bool names_coordinator(const char *value)
+{
+    return value && *value && strcmp(value, "auto") != 0;
+}
+
 /* The names of the flags that those given so far leave no room for. */
 static const char *find_ruled_out(const struct options *options)
 {
@@ -209,10 +214,11 @@ static const char *find_ruled_out(const struct options *options)
         return "pid|cgroup|all";
     if (options->command != COMMAND_RUN)
         return "";
-    if (options->listen || options->http)
-        return "coordinator";
-    const char *variable = getenv("RANKSCOPE_COORDINATOR");
-    return options->coordinator || (variable && *variable) ? "listen|http" : "";
+    const char *value =
+        options->coordinator ? options->coordinator : getenv("RANKSCOPE_COORDINATOR");
+    if (!names_coordinator(value))
+        return "";
+    return options->listen || options->http ? "coordinator" : "listen|http";
 }
 
 static int apply_environment_and_defaults(struct parser *parser)
@@ -254,10 +260,12 @@ static const char *find_conflict(const struct options *options)
     if (options->command == COMMAND_AGENT) {
         if (!options->coordinator)
             return "`agent` needs --coordinator";
+        if (!names_coordinator(options->coordinator))
+            return "--coordinator auto is for `run`; `agent` needs the coordinator's address";
         if ((options->pids.count > 0) + (options->cgroup != NULL) + options->all != 1)
             return "`agent` needs exactly one of --pid, --cgroup and --all";
     }
-    if (options->command == COMMAND_RUN && options->coordinator &&
+    if (options->command == COMMAND_RUN && names_coordinator(options->coordinator) &&
         (options->listen || options->http))
         return "--listen and --http are for a `run` that hosts its coordinator, "
                "but --coordinator names another";

@@ -294,6 +294,8 @@ static int tick(void *state, struct error *err)
     (void)err;
     static const struct link_events events = {on_opened, on_received, on_closed};
     struct uplink *uplink = state;
+    if (!uplink->link && uplink->config.locate)
+        uplink->config.coordinator = uplink->config.locate(uplink->config.locator);
     if (!uplink->link)
         uplink->link = link_dial(actor_loop(uplink->actor), uplink->tls,
                                  &uplink->config.coordinator, &events, uplink);

@@ -16,6 +16,8 @@
 
 struct uplink_config {
     struct address coordinator;
+    struct address (*locate)(void *locator); /* If set, it gives the address for each dial. */
+    void *locator;
     struct key key;
     const char *host;   /* This host's name in status. It is copied. */
     size_t queue_bytes; /* 0 means UPLINK_QUEUE_BYTES. */

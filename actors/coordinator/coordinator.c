@@ -110,6 +110,11 @@ const char *coordinator_http_link(const struct coordinator *coordinator)
     return http_link(coordinator->http);
 }
 
+int coordinator_status(struct coordinator *coordinator, struct status *status, struct error *err)
+{
+    return service_status(coordinator->service, &(struct selection){0}, status, err);
+}
+
 void coordinator_stop(struct coordinator *coordinator)
 {
     if (!coordinator)

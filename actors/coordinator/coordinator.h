@@ -3,6 +3,7 @@
 
 #include "mesh/address.h"
 #include "mesh/key.h"
+#include "metrics/status.h"
 
 struct coordinator_config {
     const char *data; /* The folder, which is created if need be. */
@@ -25,6 +26,9 @@ struct address coordinator_address(const struct coordinator *coordinator);
 /* The address that it bound, and the HTTP API's link with the token in it. */
 struct address coordinator_bound_address(const struct coordinator *coordinator);
 const char *coordinator_http_link(const struct coordinator *coordinator);
+
+/* Fills a zeroed status of every job, as a reader would get it. */
+int coordinator_status(struct coordinator *coordinator, struct status *status, struct error *err);
 
 /* Commits what has arrived, closes the store and frees everything. Accepts NULL. */
 void coordinator_stop(struct coordinator *coordinator);
