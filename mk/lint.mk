@@ -1,6 +1,6 @@
 # Linters read all code, tests included. Type checks read the product's source alone.
 
-CODE_FOLDERS := $(wildcard $(LAYERS) tests examples tools mk)
+CODE_FOLDERS := $(wildcard $(LAYERS) tests examples tools packaging mk)
 find_code = $(shell find $(CODE_FOLDERS) -name build -prune -o -type f \( $(1) \) -print | sort)
 C_FILES = $(call find_code,-name '*.c' -o -name '*.h' -o -name '*.cc' -o -name '*.cpp')
 TYPED_PYTHON = $(filter-out tests/%,$(call find_code,-name '*.py'))
@@ -21,7 +21,7 @@ lint-python: tools-present
 	@$(TOOLS)/bin/ruff format --quiet --diff .
 
 lint-shell:
-	@shellcheck -x .ci/run $(call find_code,-name '*.sh')
+	@shellcheck -x .ci/run packaging/postinst packaging/prerm deploy/slurm/*.sbatch $(call find_code,-name '*.sh')
 
 lint-tidy: $(TIDY_STAMPS)
 

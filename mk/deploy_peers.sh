@@ -1,0 +1,58 @@
+#!/usr/bin/env bash
+# Installs what the packaging and deployment tests run against. No service is installed or started.
+# Usage: deploy_peers.sh FOLDER [full]
+set -euo pipefail
+# shellcheck source=mk/apt.sh
+source "$(dirname "$0")/apt.sh"
+mkdir -p "$1"
+peers=$(realpath "$1")
+
+# Unpacks packages, with those that they need and this system lacks, into $peers/NAME.
+unpacked_peer() {
+    local target=$peers/$1 needed package
+    shift
+    [ -d "$target" ] && return
+    echo "Unpacking $* into $target"
+    as_root apt-get update -qq || return
+    mapfile -t needed < <(apt-get install -s --no-install-recommends "$@" | awk '/^Inst/ {print $2}')
+    rm -rf "$target.part" && mkdir "$target.part"
+    (cd "$target.part" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$@" "${needed[@]}") ||
+        return
+    for package in "$target.part"/*.deb; do
+        dpkg-deb -x "$package" "$target.part" && rm "$package" || return
+    done
+    mv "$target.part" "$target"
+}
+
+slurm_peer() {
+    local program
+    unpacked_peer slurm munge slurm-client slurmctld slurmd || return
+    # Installing them would make these links.
+    for program in "$peers"/slurm/usr/*bin/*-wlm; do
+        [ ! -e "$program" ] || ln -sf "${program##*/}" "${program%-wlm}"
+    done
+}
+
+# A minimal root of this system's own release, from the mirror that its apt uses.
+debian_peer() {
+    local target=$peers/debian release mirror
+    [ -d "$target" ] && return
+    release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+    as_root apt-get update -qq || return
+    # shellcheck disable=SC2016 # apt expands it.
+    mirror=$(apt-get indextargets --format '$(REPO_URI)' "Release: $release" 'Component: main' | sed -n 1p)
+    echo "Bootstrapping $release into $target"
+    as_root rm -rf --one-file-system "$target.part"
+    as_root unshare --mount debootstrap --variant=minbase "$release" "$target.part" "$mirror" >/dev/null &&
+        as_root mv "$target.part" "$target"
+}
+
+apt_install dpkg-dev fish git mandoc openmpi-bin zsh || echo "Going on without some peers." >&2
+is_installed systemd || unpacked_peer systemd systemd || echo "Going on without systemd." >&2
+slurm_peer || echo "Going on without Slurm." >&2
+
+[ "${2:-}" = full ] || exit 0
+apt_install buildah debootstrap e2fsprogs && debian_peer || echo "Going on without a Debian root." >&2
+[ -x "$peers/kubernetes/bin/kube-apiserver" ] ||
+    micromamba create --quiet --yes --override-channels -c conda-forge -p "$peers/kubernetes" \
+        etcd kubernetes-client kubernetes-server

@@ -1,0 +1,73 @@
+# What `make install` adds to the program, and the two packages that are made from that.
+
+UNITDIR ?= $(PREFIX)/lib/systemd/system
+ZSH_FOLDER ?= site-functions
+VERSION := $(shell sed -n 's/^\#define VERSION "\(.*\)"/\1/p' cli/main.c)
+SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date +%s)
+SHARE = $(DESTDIR)$(PREFIX)/share
+STAGE = $(abspath $(BUILD))/stage
+DIST_NAME = rankscope-$(VERSION)-linux-$(shell uname -m)
+DEB_NAME = rankscope_$(VERSION)_$(shell dpkg --print-architecture)
+MANUALS := $(BUILD)/packaging/rankscope.1 $(addprefix $(BUILD)/packaging/completion.,bash zsh fish)
+
+.PHONY: install-share uninstall deb dist
+all: $(MANUALS)
+install: install-share
+
+$(BUILD)/packaging/manual $(BUILD)/packaging/completions: $(BUILD)/packaging/%: \
+		$(addprefix $(BUILD)/release/,packaging/%.o cli/flags.o base/buffer.o base/memory.o)
+	@mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^
+
+$(BUILD)/packaging/rankscope.1: $(BUILD)/packaging/manual cli/main.c
+	@$< $(VERSION) $$(date -u -d @$(SOURCE_DATE_EPOCH) +%F) >$@
+
+$(BUILD)/packaging/completion.%: $(BUILD)/packaging/completions
+	@$< $* >$@
+
+$(BUILD)/packaging/starter: $(addprefix $(BUILD)/release/,packaging/starter.o base/memory.o)
+	@mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) -static -o $@ $^
+
+$(BUILD)/packaging/program: $(OBJECTS) $(BUILD)/release/packaging/restore.o
+	@mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LINK)
+
+install-share: $(MANUALS)
+	install -D -m 644 $(BUILD)/packaging/rankscope.1 "$(SHARE)/man/man1/rankscope.1"
+	install -D -m 644 $(BUILD)/packaging/completion.bash "$(SHARE)/bash-completion/completions/rankscope"
+	install -D -m 644 $(BUILD)/packaging/completion.zsh "$(SHARE)/zsh/$(ZSH_FOLDER)/_rankscope"
+	install -D -m 644 $(BUILD)/packaging/completion.fish "$(SHARE)/fish/vendor_completions.d/rankscope.fish"
+	find $(wildcard README.md) docs deploy examples -type f ! -name '*.pyc' \
+		-exec install -D -m 644 {} "$(SHARE)/doc/rankscope/{}" ';'
+	for unit in deploy/systemd/*.service; do \
+		sed 's|/usr/bin/rankscope|$(PREFIX)/bin/rankscope|' $$unit | \
+		install -D -m 644 /dev/stdin "$(DESTDIR)$(UNITDIR)/$${unit##*/}" || exit; done
+
+# It removes what an install into an empty folder makes, so the two cannot drift apart.
+uninstall:
+	@rm -rf $(STAGE)/uninstall && $(MAKE) -s install DESTDIR=$(STAGE)/uninstall
+	cd $(STAGE)/uninstall && find . ! -type d -exec rm -f "$(DESTDIR)/{}" ';'
+	rm -rf "$(SHARE)/doc/rankscope" $(STAGE)/uninstall
+
+deb: all
+	@rm -rf $(STAGE)/deb
+	@$(MAKE) -s install DESTDIR=$(STAGE)/deb PREFIX=/usr LIBDIR=/usr/lib/$(shell $(CC) -print-multiarch) \
+		UNITDIR=/lib/systemd/system ZSH_FOLDER=vendor-completions
+	@SOURCE_DATE_EPOCH=$(SOURCE_DATE_EPOCH) packaging/deb.sh $(STAGE)/deb $(VERSION) $(BUILD)/$(DEB_NAME).deb
+	@echo "Made $(BUILD)/$(DEB_NAME).deb"
+
+dist: all $(BUILD)/packaging/starter $(BUILD)/packaging/program
+	@rm -rf $(STAGE)/dist
+	@$(MAKE) -s install DESTDIR=$(STAGE)/dist PREFIX=/usr LIBDIR=/usr/lib UNITDIR=/unused
+	@mv $(STAGE)/dist/usr $(STAGE)/dist/$(DIST_NAME)
+	@SOURCE_DATE_EPOCH=$(SOURCE_DATE_EPOCH) packaging/dist.sh $(STAGE)/dist/$(DIST_NAME) \
+		$(BUILD)/packaging/starter $(BUILD)/packaging/program $(BUILD)/$(DIST_NAME).tar.gz
+	@echo "Made $(BUILD)/$(DIST_NAME).tar.gz"
+
+.PHONY: deploy-peers deploy-peers-full
+interop: all deploy-peers
+interop-full: all deploy-peers-full
+
+deploy-peers: peers
+	@mk/deploy_peers.sh $(PEERS)
+
+deploy-peers-full: peers
+	@mk/deploy_peers.sh $(PEERS) full

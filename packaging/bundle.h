@@ -1,0 +1,15 @@
+/*
+ * The tarball brings its own C library, so its program has to be started by its own loader.
+ *
+ *   bin/rankscope                 starter.c, which is static and runs anywhere
+ *   lib/rankscope/rankscope       the loader, so named because ps and /proc/PID/exe show it
+ *   lib/rankscope/program         rankscope itself, linked with restore.c
+ *   lib/rankscope/NAME.so.N       every library that it needs
+ *
+ * LD_PRELOAD and its like are meant for the job, and name libraries built for the host. The starter
+ * hides them from the loader behind a prefix, which restore.c removes before main.
+ */
+#pragma once
+
+#define BUNDLE_FOLDER "lib/rankscope"
+#define HIDDEN_PREFIX "rankscope-hidden:"

@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# Turns an installed tree into the relocatable tarball that bundle.h describes.
+# Usage: dist.sh TREE STARTER PROGRAM TARBALL
+set -euo pipefail
+tree=$1 starter=$2 program=$3 tarball=$4
+bundle=$tree/lib/rankscope
+notices=$tree/share/doc/rankscope/third-party
+
+# Copies the licence of the package that a file came from, where the system can tell.
+credit() {
+    local package
+    command -v dpkg-query >/dev/null || return 0
+    package=$(dpkg-query -S "*/${1##*/}" 2>/dev/null | sed -n '1s/[:,].*//p') || return 0
+    install -D -m 644 "/usr/share/doc/$package/copyright" "$notices/$package" 2>/dev/null ||
+        echo "Found no licence for $1." >&2
+}
+
+install -s -m 755 "$starter" "$tree/bin/rankscope"
+install -D -s -m 644 "$program" "$bundle/program"
+# The second is loaded by name when a thread is cancelled or exits early.
+for library in $(env -u LD_PRELOAD ldd "$program" | grep -o '/[^ ]* (0x' | cut -d ' ' -f 1) \
+    "$(cc -print-file-name=libgcc_s.so.1)"; do
+    case ${library##*/} in
+    ld-linux*) install -m 755 "$library" "$bundle/rankscope" ;;
+    *) install -m 644 "$library" "$bundle/" ;;
+    esac
+    credit "$library"
+done
+credit libiberty.a
+
+# shellcheck disable=SC2016 # pkg-config expands it.
+sed -i 's|^\(includedir\|libdir\)=/usr|\1=${pcfiledir}/../..|' "$tree"/lib/pkgconfig/*.pc
+tar -C "$(dirname "$tree")" --sort=name --owner=0 --group=0 --numeric-owner --mode=go=u-w \
+    --mtime="@$SOURCE_DATE_EPOCH" -czf "$tarball" "$(basename "$tree")"
