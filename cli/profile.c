@@ -8,6 +8,12 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
+
+static bool wants_pprof(const struct options *options)
+{
+    return !options->json && strcmp(options->format, "pprof") == 0;
+}
 
 /* With --against and no --ranks, the first side is every other rank. */
 static void choose_ranks(const struct options *options, struct rankset *ranks)
@@ -23,7 +29,8 @@ static int fetch(const struct options *options, struct profile *profile, struct 
                  struct error *err)
 {
     struct profile_request request = {.selection = ask_selection(options),
-                                      .plumbing = options->plumbing};
+                                      .plumbing = options->plumbing,
+                                      .with_breakdown = wants_pprof(options)};
     profile_type_parse(options->type, &request.type);
     TEXT_COPY(request.phase, options->phase ? options->phase : "");
     request.selection.ranks = (struct rankset){0};
@@ -72,6 +79,9 @@ static int show(const struct options *options, const struct profile *profile,
         profile_print(profile, against, &out);
     } else if (strcmp(options->format, "svg") == 0) {
         profile_write_svg(profile, against, &out.text);
+    } else if (wants_pprof(options)) {
+        profile_write_pprof(profile, against, &out.text);
+        shows_losses = false;
     } else {
         bool folded = strcmp(options->format, "folded") == 0;
         (folded ? profile_write_folded : profile_write_speedscope)(profile, against, &out.text);
@@ -86,6 +96,11 @@ static int show(const struct options *options, const struct profile *profile,
 
 int command_profile(const struct options *options)
 {
+    if (wants_pprof(options) && !options->output && isatty(STDOUT_FILENO)) {
+        log_error(&(struct error){"a pprof file is binary, and the output is a terminal",
+                                  "Add -o profile.pb.gz, and open that with `go tool pprof`."});
+        return EXIT_USAGE;
+    }
     struct profile profile = {0}, other = {0};
     struct profile *against = options->against.ranges.count ? &other : NULL;
     struct error err;

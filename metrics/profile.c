@@ -97,6 +97,7 @@ static void free_stacks(struct profile *profile)
 void profile_fold_plumbing(struct profile *profile)
 {
     struct profile folded = {0};
+    struct index new_ids = {0};
     struct frame *frames[STACK_DEPTH_MAX];
     for (size_t i = 0; i < profile->stacks.count; i++) {
         const struct profile_stack *stack = &profile->stacks.items[i];
@@ -105,7 +106,11 @@ void profile_fold_plumbing(struct profile *profile)
         struct profile_stack *merged = profile_stack(&folded, id);
         merged->value += stack->value;
         rankset_add_all(&merged->ranks, &stack->ranks);
+        if (profile->breakdown.row_count)
+            index_set(&new_ids, stack->id, id);
     }
+    breakdown_rename_stacks(&profile->breakdown, &new_ids);
+    index_free(&new_ids);
     free_stacks(profile);
     profile->stacks = folded.stacks;
     profile->stack_positions = folded.stack_positions;
@@ -136,6 +141,7 @@ void profile_sort(struct profile *profile)
         index_set(&profile->stack_positions, profile->stacks.items[i].id, i + 1);
     for (size_t i = 0; i < profile->ranks.count; i++)
         index_set(&profile->rank_positions, (uint64_t)profile->ranks.items[i].rank, i + 1);
+    breakdown_sort(&profile->breakdown);
 }
 
 void profile_rank_set(const struct profile *profile, struct rankset *out)
@@ -174,5 +180,6 @@ void profile_clear(struct profile *profile)
     free(profile->ranks.items);
     index_free(&profile->rank_positions);
     rankset_free(&profile->missing);
+    breakdown_clear(&profile->breakdown);
     *profile = (struct profile){0};
 }

@@ -1,8 +1,7 @@
 /* Stacks merged across ranks and time, each with its value and the ranks that had it. */
 #pragma once
 
-#include "metrics/batch.h"
-#include "metrics/selection.h"
+#include "metrics/breakdown.h"
 
 enum profile_type {
     PROFILE_CPU,     /* In samples. */
@@ -17,6 +16,7 @@ struct profile_request {
     enum profile_type type;
     char phase[PHASE_NAME_SIZE]; /* Empty for any. */
     bool plumbing;               /* Keep the interpreter's own frames. */
+    bool with_breakdown;
 };
 
 struct profile_stack {
@@ -40,6 +40,7 @@ struct profile {
     ARRAY(struct profile_rank) ranks;
     struct rankset missing; /* Ranks that were selected but never reported. */
     struct dictionary dictionary;
+    struct breakdown breakdown; /* Empty unless it was asked for. It adds up to `total` too. */
     struct index stack_positions, rank_positions; /* To a position plus one. */
 };
 

@@ -4,6 +4,7 @@
 #include "store/stacks.h"
 
 #define PROFILE_STACKS_MAX 2000000
+#define BREAKDOWN_ROWS_MAX 2000000
 
 static void add_samples(const struct reading *reading, const char *phase, struct profile *profile)
 {
@@ -34,6 +35,27 @@ static void add_samples(const struct reading *reading, const char *phase, struct
     }
 }
 
+static void break_down(struct reading *reading, const char *phase, struct profile *profile)
+{
+    const struct window *window = &reading->window;
+    for (size_t i = 0; i < window->samples.count; i++) {
+        const struct sample *sample = &window->samples.items[i];
+        const struct batch_thread *thread = &window->threads.items[sample->thread];
+        int32_t rank = reading_rank_of(reading, thread->process_id);
+        if (rank < 0 || !phase_matches(thread->phase, phase))
+            continue;
+        struct breakdown_process *process =
+            breakdown_process(&profile->breakdown, thread->process_id);
+        process->source.process.rank = rank;
+        process->period_ns = window->period_ns;
+        breakdown_add(&profile->breakdown, process, sample->origin,
+                      (struct breakdown_row){sample->stack_id, profile_value(profile->type, sample),
+                                             breakdown_thread(process, thread)});
+    }
+    reading_limit(reading, profile->breakdown.row_count, BREAKDOWN_ROWS_MAX,
+                  "stacks, counting each thread's apart");
+}
+
 int store_read_profile(struct store *store, const struct profile_request *request,
                        struct profile *profile, struct error *err)
 {
@@ -46,6 +68,8 @@ int store_read_profile(struct store *store, const struct profile_request *reques
         profile_rank(profile, reading_rank_of(&reading, slot->key));
     while (reading_next(&reading)) {
         add_samples(&reading, request->phase, profile);
+        if (request->with_breakdown)
+            break_down(&reading, request->phase, profile);
         reading_limit(&reading, profile->stacks.count, PROFILE_STACKS_MAX, "distinct stacks");
     }
     for (size_t i = 0; i < profile->stacks.count && reading_may_go_on(&reading); i++)

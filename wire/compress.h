@@ -1,4 +1,4 @@
-/* zstd frames. */
+/* zstd frames, and gzip for the peers that expect it. */
 #pragma once
 
 #include "base/buffer.h"
@@ -8,3 +8,6 @@ void compress_append(struct buffer *out, const void *bytes, size_t size);
 
 /* Appends a frame's content. Returns 0, -EFBIG if it claims over `limit` bytes, or -EBADMSG. */
 int decompress_append(struct buffer *out, const void *frame, size_t size, size_t limit);
+
+/* Appends one gzip member that holds `bytes`, of which there are under 4 GiB. */
+void gzip_append(struct buffer *out, const void *bytes, size_t size);

@@ -12,3 +12,7 @@ void profile_write_svg(const struct profile *profile, const struct profile *agai
                        struct buffer *out);
 void profile_write_speedscope(const struct profile *profile, const struct profile *against,
                               struct buffer *out);
+
+/* Binary, with no newline. It writes the profiles' breakdowns. */
+void profile_write_pprof(const struct profile *profile, const struct profile *against,
+                         struct buffer *out);
