@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "mesh/call.h"
 #include "wire/dump_codec.h"
+#include "wire/marker_codec.h"
 #include "wire/profile_codec.h"
 #include "wire/status_codec.h"
 #include "wire/table_codec.h"
@@ -67,8 +68,8 @@ static int ask_store(const char *data, struct inquiry *inquiry, struct error *er
         return -ENOTCONN;
     }
     struct store *store;
-    int rc = store_open(data, inquiry->kind == REQUEST_IMPORT ? STORE_WRITE : STORE_READ,
-                        RETRY_EVERY_NS, &store, err);
+    bool writes = inquiry->kind == REQUEST_IMPORT || inquiry->kind == REQUEST_IMPORT_EVENTS;
+    int rc = store_open(data, writes ? STORE_WRITE : STORE_READ, RETRY_EVERY_NS, &store, err);
     if (rc < 0)
         return rc;
     struct service *service = service_new(store, NULL, NULL, NULL);
@@ -187,9 +188,21 @@ int ask_dump(const struct options *options, const struct job_dump_request *reque
     return conclude(&inquiry, rc);
 }
 
-int ask_import(const struct options *options, const struct buffer *request, struct error *err)
+int ask_markers(const struct options *options, const struct marker_request *request,
+                struct marker_list *list, struct error *err)
 {
-    struct inquiry inquiry = {.kind = REQUEST_IMPORT, .timeout_ns = WORK_TIMEOUT_NS};
+    struct inquiry inquiry = {.kind = REQUEST_MARKERS, .timeout_ns = WORK_TIMEOUT_NS};
+    marker_request_encode(request, &inquiry.request);
+    int rc = ask(options, &inquiry, err);
+    if (rc == 0 && markers_decode(span_of(&inquiry.answer), list) < 0)
+        rc = unreadable(err);
+    return conclude(&inquiry, rc);
+}
+
+int ask_import(const struct options *options, enum request_kind kind, const struct buffer *request,
+               struct error *err)
+{
+    struct inquiry inquiry = {.kind = kind, .timeout_ns = WORK_TIMEOUT_NS};
     buffer_append(&inquiry.request, request->data, request->size);
     return conclude(&inquiry, ask(options, &inquiry, err));
 }

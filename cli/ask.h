@@ -7,10 +7,12 @@
 
 #include "cli/options.h"
 #include "metrics/job_dump.h"
+#include "metrics/marker.h"
 #include "metrics/profile.h"
 #include "metrics/status.h"
 #include "metrics/table.h"
 #include "metrics/totals.h"
+#include "wire/protocol.h"
 
 /* --job, --ranks, --since and --until. It borrows the options' ranks, so is not freed. */
 struct selection ask_selection(const struct options *options);
@@ -21,6 +23,8 @@ int ask_profile(const struct options *options, const struct profile_request *req
                 struct profile *profile, struct error *err);
 int ask_metrics(const struct options *options, const struct totals_request *request,
                 struct totals *totals, struct error *err);
+int ask_markers(const struct options *options, const struct marker_request *request,
+                struct marker_list *list, struct error *err);
 int ask_query(const struct options *options, const struct query_request *request,
               struct table *table, struct error *err);
 
@@ -28,5 +32,6 @@ int ask_query(const struct options *options, const struct query_request *request
 int ask_dump(const struct options *options, const struct job_dump_request *request,
              struct job_dump *dump, struct error *err);
 
-/* Passes the bytes to store_import. */
-int ask_import(const struct options *options, const struct buffer *request, struct error *err);
+/* Passes the bytes to store_import or store_import_events. */
+int ask_import(const struct options *options, enum request_kind kind, const struct buffer *request,
+               struct error *err);

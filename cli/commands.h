@@ -19,5 +19,6 @@ int command_profile(const struct options *options);
 int command_dump(const struct options *options);
 int command_query(const struct options *options);
 int command_metrics(const struct options *options);
+int command_markers(const struct options *options);
 int command_import(const struct options *options);
 int command_doctor(const struct options *options);

@@ -8,9 +8,10 @@
 #define DUMP BIT(COMMAND_DUMP)
 #define QUERY BIT(COMMAND_QUERY)
 #define METRICS BIT(COMMAND_METRICS)
+#define MARKERS BIT(COMMAND_MARKERS)
 #define IMPORT BIT(COMMAND_IMPORT)
 #define DOCTOR BIT(COMMAND_DOCTOR)
-#define READING (STATUS | PROFILE | DUMP | QUERY | METRICS)
+#define READING (STATUS | PROFILE | DUMP | QUERY | METRICS | MARKERS)
 #define EVERY (BIT(COMMANDS) - 1)
 #define AT(field) offsetof(struct options, field)
 #define HELP_COLUMN 28
@@ -32,8 +33,11 @@ const struct command_syntax command_syntax[COMMANDS] = {
                        "query 'SELECT rank, host, pid FROM ranks'"},
     [COMMAND_METRICS] = {"metrics", "", 0, 0, "Show the rate, errors and latency of each endpoint",
                          "metrics --by rank --since 5m"},
-    [COMMAND_IMPORT] = {"import", "FILE...", 1, SIZE_MAX, "Store dumps that py-spy made",
-                        "import dump.json"},
+    [COMMAND_MARKERS] = {"markers", "[FILE...]", 0, SIZE_MAX,
+                         "Show the timeline of a job, or of Stormlog's files",
+                         "markers --format perfetto -o trace.json"},
+    [COMMAND_IMPORT] = {"import", "FILE...", 1, SIZE_MAX,
+                        "Store py-spy's dumps and Stormlog's events", "import dump.json"},
     [COMMAND_DOCTOR] = {"doctor", "", 0, 0, "Check this host's set-up, and say what to change",
                         "doctor --coordinator head-node"},
 };
@@ -63,14 +67,20 @@ const struct flag flags[] = {
      "What to write", 0},
     {"format", DUMP, FLAG_CHOICE, AT(format), "text|py-spy", "text", "What to write", 0},
     {"format", QUERY, FLAG_CHOICE, AT(format), "table|csv", "table", "What to write", 0},
+    {"format", MARKERS, FLAG_CHOICE, AT(format), "text|perfetto", "text", "What to write", 0},
     {"json", READING | DOCTOR, FLAG_SWITCH, AT(json), NULL, NULL, "Write one JSON document", 0},
-    {"output", PROFILE | DUMP | QUERY | METRICS, FLAG_TEXT, AT(output), "FILE", NULL,
+    {"output", PROFILE | DUMP | QUERY | METRICS | MARKERS, FLAG_TEXT, AT(output), "FILE", NULL,
      "Write here instead of standard output", 'o'},
     {"watch", STATUS, FLAG_SWITCH, AT(watch), NULL, NULL, "Refresh until interrupted", 0},
     {"against", PROFILE, FLAG_RANKS, AT(against), "RANKS", NULL, "Compare with these ranks", 0},
     {"phase", PROFILE, FLAG_NAME, AT(phase), "NAME", NULL, "Count only samples inside this phase",
      0},
     {"by", METRICS, FLAG_CHOICE, AT(by), "rank", NULL, "Show each rank apart", 0},
+    {"no-phases", MARKERS, FLAG_SWITCH, AT(no_phases), NULL, NULL, "Leave out phases", 0},
+    {"kind", MARKERS, FLAG_TEXT, AT(kind), "KINDS", NULL,
+     "Only these, of lifecycle,collector,alert,oom,phase", 0},
+    {"limit", MARKERS, FLAG_TEXT, AT(limit), "N", NULL,
+     "Show at most so many (100000 from a store)", 0},
     {"python-only", DUMP, FLAG_SWITCH, AT(python_only), NULL, NULL,
      "Leave out native and kernel frames", 0},
     {"locals", DUMP, FLAG_SWITCH, AT(locals), NULL, NULL,
@@ -83,9 +93,9 @@ const struct flag flags[] = {
      "How long to wait for a slow rank or agent", 0},
     {"job", READING, FLAG_NAME, AT(job), "ID", NULL, "Which job, if not the newest", 0},
     {"ranks", READING, FLAG_RANKS, AT(ranks), "RANKS", NULL, "Which ranks, such as 0-3,7", 0},
-    {"since", STATUS | PROFILE | QUERY | METRICS, FLAG_TIME, AT(since_ns), "TIME", NULL,
+    {"since", STATUS | PROFILE | QUERY | METRICS | MARKERS, FLAG_TIME, AT(since_ns), "TIME", NULL,
      "From 5m ago, or 2025-03-01T14:30, or a Unix time", 0},
-    {"until", STATUS | PROFILE | QUERY | METRICS, FLAG_TIME, AT(until_ns), "TIME", NULL,
+    {"until", STATUS | PROFILE | QUERY | METRICS | MARKERS, FLAG_TIME, AT(until_ns), "TIME", NULL,
      "Up to such a time", 0},
     {"dump-id", IMPORT, FLAG_TEXT, AT(dump_id), "ID", NULL, "The dump's id, if not a new UUID", 0},
     {"proc-ref", IMPORT, FLAG_TEXT, AT(proc_ref), "REF", NULL, "What to store as proc_ref", 0},

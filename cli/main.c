@@ -17,6 +17,7 @@ static int (*const commands[COMMANDS])(const struct options *) = {
     [COMMAND_DUMP] = command_dump,
     [COMMAND_QUERY] = command_query,
     [COMMAND_METRICS] = command_metrics,
+    [COMMAND_MARKERS] = command_markers,
     [COMMAND_IMPORT] = command_import,
     [COMMAND_DOCTOR] = command_doctor,
 };

@@ -17,6 +17,7 @@ enum command {
     COMMAND_DUMP,
     COMMAND_QUERY,
     COMMAND_METRICS,
+    COMMAND_MARKERS,
     COMMAND_IMPORT,
     COMMAND_DOCTOR,
     COMMANDS,
@@ -55,6 +56,8 @@ struct options {
     const char *output;
     const char *phase;
     const char *by; /* "rank", or NULL. */
+    bool no_phases;
+    const char *kind, *limit; /* Not checked. */
 
     bool python_only, locals, all_threads;
     uint64_t timeout_ns;

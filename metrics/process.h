@@ -6,8 +6,10 @@
 
 #include "metrics/vitals.h"
 
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/wait.h>
 
 #define JOB_NAME_MAX 128
 #define HOST_NAME_SIZE 128
@@ -51,6 +53,15 @@ struct process {
 static inline bool role_is_sampled(enum role role)
 {
     return role == ROLE_RANK || role == ROLE_WORKER;
+}
+
+/* A worker's owner checks its status and stops it with signals, so only its crash is a failure. */
+static inline bool process_failed(const struct process *process)
+{
+    int status = process->wait_status, number = status > 0 ? WTERMSIG(status) : 0;
+    return process->ending.oom_killed || (process->role == ROLE_RANK && status > 0) ||
+           number == SIGSEGV || number == SIGBUS || number == SIGABRT || number == SIGILL ||
+           number == SIGFPE;
 }
 
 static inline const char *role_name(enum role role)

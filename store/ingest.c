@@ -1,4 +1,5 @@
 /* One batch, one transaction: its processes, stacks and windows, and the agent's cursor. */
+#include "store/marker_rows.h"
 #include "store/processes.h"
 #include "store/stacks.h"
 #include "store/windows.h"
@@ -139,6 +140,7 @@ int store_ingest(struct store *store, const struct stored_agent *from, const str
     if (result == INGEST_STORED) {
         save_windows(store, from->host, batch, &jobs);
         add_counts(store, batch);
+        marker_rows_ingest(store, batch, &jobs);
     } else {
         database_script(store, "ROLLBACK");
     }

@@ -89,8 +89,8 @@ static void apply(struct store *store, const struct stored_agent *from,
             INT(process->start_ns), INT_IF(process->end_ns, process->end_ns),
             INT_IF(process->wait_status >= 0, process->wait_status), INT(window_ns));
     const struct ending *ending = &process->ending;
-    if (process->role == ROLE_RANK &&
-        (ending->oom_killed || ending->leaving_ns || ending->stack_id))
+    if (ending->oom_killed ||
+        (process->role == ROLE_RANK && (ending->leaving_ns || ending->stack_id)))
         EXECUTE(store, "INSERT OR REPLACE INTO raw_endings VALUES (?, ?, ?, ?, ?, ?, ?)",
                 INT(process->id), INT(ending->oom_killed), INT(ending->leaving_ns),
                 INT(ending->stack_id), INT(ending->activity), INT(ending->idle_ms),

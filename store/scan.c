@@ -26,7 +26,7 @@ struct table_cursor {
 static const struct provider *const providers[] = {
     &samples_provider,      &counters_provider,        &histograms_provider,
     &stack_frames_provider, &unfolded_frames_provider, &live_threads_provider,
-    &live_frames_provider,
+    &live_frames_provider,  &markers_provider,
 };
 
 bool query_must_stop(struct query *query)

@@ -74,6 +74,41 @@ static const char *const steps[] = {
     "  data BLOB NOT NULL) STRICT;"
     "CREATE INDEX raw_windows_by_time ON raw_windows (job, end_ns);",
 
+    /* Markers, as store/marker_rows.h and store/sessions.c describe. */
+    "CREATE TABLE raw_markers ("
+    "  id INTEGER PRIMARY KEY AUTOINCREMENT, owner INTEGER NOT NULL, content INTEGER NOT NULL,"
+    "  start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL, stored_ns INTEGER NOT NULL,"
+    "  data BLOB NOT NULL) STRICT;"
+    "CREATE INDEX raw_markers_by_owner ON raw_markers (owner, content, end_ns, start_ns);"
+    "CREATE TABLE raw_open_phases (process INTEGER PRIMARY KEY, data BLOB NOT NULL) STRICT;"
+    "CREATE TABLE raw_marked (process INTEGER PRIMARY KEY, content INTEGER NOT NULL) STRICT;"
+    "CREATE TRIGGER raw_processes_take_markers AFTER DELETE ON raw_processes BEGIN"
+    "  DELETE FROM raw_markers WHERE owner = old.id;"
+    "  DELETE FROM raw_marked WHERE process = old.id;"
+    "  DELETE FROM raw_open_phases WHERE process = old.id; END;"
+
+    "CREATE TABLE raw_sessions ("
+    "  id INTEGER PRIMARY KEY, session_id TEXT NOT NULL, rank INTEGER, job TEXT NOT NULL,"
+    "  import INTEGER, recency INTEGER NOT NULL, stored_ns INTEGER NOT NULL,"
+    "  UNIQUE (session_id, rank)) STRICT;"
+    "CREATE TABLE raw_session_events ("
+    "  session INTEGER NOT NULL, timestamp_ns INTEGER NOT NULL, hash INTEGER NOT NULL,"
+    "  event_type TEXT NOT NULL, host TEXT, pid INTEGER, collector TEXT, device_id INTEGER,"
+    "  allocated INTEGER, reserved INTEGER, active INTEGER, inactive INTEGER, change INTEGER,"
+    "  used INTEGER, free INTEGER, total INTEGER, data BLOB NOT NULL,"
+    "  UNIQUE (session, timestamp_ns, hash)) STRICT;"
+    "CREATE TRIGGER raw_sessions_take_markers AFTER DELETE ON raw_sessions BEGIN"
+    "  DELETE FROM raw_markers WHERE owner = -old.id;"
+    "  DELETE FROM raw_session_events WHERE session = old.id; END;"
+
+    "CREATE VIEW timeline_markers AS SELECT * FROM scan_timeline_markers;"
+    "CREATE VIEW memory_gauges AS SELECT"
+    "  job, session_id, nullif(rank, -1) AS rank, host, pid, collector, device_id, timestamp_ns,"
+    "  event_type, allocated AS allocator_allocated_bytes, reserved AS allocator_reserved_bytes,"
+    "  active AS allocator_active_bytes, inactive AS allocator_inactive_bytes,"
+    "  change AS allocator_change_bytes, used AS device_used_bytes, free AS device_free_bytes,"
+    "  total AS device_total_bytes FROM raw_sessions s JOIN raw_session_events ON session = s.id;",
+
     /* What users query. An ANY column holds an unsigned value, as store/unsigned.h describes. */
     "CREATE TABLE dumps ("
     "  dump_id TEXT PRIMARY KEY, job TEXT, attempt INTEGER, rank INTEGER, host TEXT, role TEXT,"

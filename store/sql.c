@@ -107,7 +107,7 @@ static void explain_failure(struct query *query)
                strstr(message, "no such table")
                    ? "The tables are ranks, processes, samples, stack_frames, unfolded_frames, "
                      "counters, histograms, live_threads, live_frames, dumps, pyspy_dumps, "
-                     "pyspy_stack_traces, "
+                     "timeline_markers, memory_gauges, pyspy_stack_traces, "
                      "pyspy_frames and pyspy_local_variables."
                : strstr(message, "no such column")
                    ? "`PRAGMA table_info(TABLE)` lists a table's columns. Strings take 'single' "

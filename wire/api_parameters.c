@@ -57,6 +57,15 @@ static const char *apply(const struct parser *parser, const char *name, const ch
                    : "a duration such as 5s";
     if (!strcmp(name, "type"))
         return profile_type_parse(value, &options->type) ? NULL : "cpu, off_cpu or wall";
+    if (!strcmp(name, "kind"))
+        return marker_kinds_parse(value, &options->markers.hidden) ? NULL : MARKER_KINDS;
+    if (!strcmp(name, "limit"))
+        return marker_limit_parse(value, &options->markers.limit) ? NULL : MARKER_LIMITS;
+    if (!strcmp(name, "no-phases")) {
+        bool hidden, valid = to_switch(value, &hidden);
+        options->markers.hidden |= hidden ? BIT(MARKER_PHASE) : 0;
+        return valid ? NULL : "true or false";
+    }
     if (!strcmp(name, "by")) {
         options->by_rank = !strcmp(value, "rank");
         return options->by_rank ? NULL : "rank";

@@ -1,6 +1,7 @@
 /* The parameters of an HTTP request: the reading commands' flags, in its URL or its JSON body. */
 #pragma once
 
+#include "metrics/marker.h"
 #include "metrics/profile.h"
 #include "wire/protocol.h"
 
@@ -20,6 +21,7 @@ struct api_options {
     enum profile_type type;
     char phase[PHASE_NAME_SIZE];
     bool by_rank;
+    struct marker_request markers; /* But for its selection. */
     bool plumbing, python_only, locals;
     uint64_t timeout_ns; /* 0 if not given. */
     char format[16];     /* "json" if not given. */

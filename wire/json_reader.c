@@ -26,7 +26,7 @@ static bool overflows(const char *number, size_t length)
 }
 
 /* Finds what json-c would let pass: it clamps large integers, and has no limit on size. */
-static int check_limits(const char *text, struct error *err)
+static const char *find_excess(const char *text, size_t *offset)
 {
     size_t containers = 0, values = 0;
     for (const char *at = text; *at; at++) {
@@ -44,45 +44,59 @@ static int check_limits(const char *text, struct error *err)
                    (*at == ',' && ++values > JSON_VALUES_MAX)) {
             cause = "the document has more values than can be read at once";
         }
-        if (cause)
-            return saved_text_fail(text, (size_t)(start - text), cause, err);
+        if (cause) {
+            *offset = (size_t)(start - text);
+            return cause;
+        }
     }
-    return 0;
+    return NULL;
 }
 
-int json_parse(const struct buffer *text, struct json_object **root, struct error *err)
+int json_parse_part(const struct buffer *text, size_t start, size_t stop, struct json_object **root,
+                    struct error *err)
 {
-    const char *data = buffer_text(text);
+    const char *whole = buffer_text(text);
+    size_t size = stop - start, end = 0;
     *root = NULL;
-    if (!data[strspn(data, WHITESPACE)])
-        return saved_text_fail(data, text->size, "the file is empty", err);
+    if (strspn(whole + start, WHITESPACE) >= size)
+        return saved_text_fail(whole, stop, "the file is empty", err);
     struct json_tokener *tokener = json_tokener_new_ex(JSON_DEPTH_MAX);
     if (!tokener)
         return fail(err, -ENOMEM, "cannot parse it");
-    int rc = check_limits(data, err);
+    char *copy = stop < text->size ? xmemdup(whole + start, size + 1) : NULL;
+    if (copy)
+        copy[size] = '\0';
+    const char *data = copy ? copy : whole + start, *excess = find_excess(data, &end);
+    int rc = excess ? saved_text_fail(whole, start + end, excess, err) : 0;
     if (!rc) {
         json_tokener_set_flags(tokener, JSON_TOKENER_STRICT | JSON_TOKENER_ALLOW_TRAILING_CHARS);
-        *root = json_tokener_parse_ex(tokener, data, (int)text->size + 1);
+        *root = json_tokener_parse_ex(tokener, data, (int)size + 1);
         enum json_tokener_error code = json_tokener_get_error(tokener);
-        size_t end = MIN(json_tokener_get_parse_end(tokener), text->size);
+        end = MIN(json_tokener_get_parse_end(tokener), size);
         if (code == json_tokener_success)
             end += strspn(data + end, WHITESPACE);
-        if (code == json_tokener_success && end < text->size) {
-            rc = saved_text_fail(data, end, "more text follows the JSON document", err);
+        if (code == json_tokener_success && end < size) {
+            rc = saved_text_fail(whole, start + end, "more text follows the JSON document", err);
         } else if (code != json_tokener_success) {
-            char *cause =
-                xasprintf("invalid JSON: %s", end == text->size ? "the file ends too early"
-                                                                : json_tokener_error_desc(code));
-            rc = saved_text_fail(data, end, cause, err);
+            char *cause = xasprintf("invalid JSON: %s", end < size ? json_tokener_error_desc(code)
+                                                        : copy     ? "the line ends too early"
+                                                                   : "the file ends too early");
+            rc = saved_text_fail(whole, start + end, cause, err);
             free(cause);
         }
     }
     json_tokener_free(tokener);
+    free(copy);
     if (rc) {
         json_object_put(*root);
         *root = NULL;
     }
     return rc;
+}
+
+int json_parse(const struct buffer *text, struct json_object **root, struct error *err)
+{
+    return json_parse_part(text, 0, text->size, root, err);
 }
 
 void json_reject(struct json_reader *reader, const char *format, ...)
@@ -94,8 +108,9 @@ void json_reject(struct json_reader *reader, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(cause, sizeof(cause), format, arguments);
     va_end(arguments);
-    reader->rc =
-        fail_because(reader->err, -EBADMSG, "at $%s: %s", buffer_text(&reader->path), cause);
+    reader->rc = reader->placeless ? fail_because(reader->err, -EBADMSG, "%s", cause)
+                                   : fail_because(reader->err, -EBADMSG, "at $%s: %s",
+                                                  buffer_text(&reader->path), cause);
 }
 
 static const char *type_name(enum json_type type)

@@ -14,11 +14,16 @@
 /* Parses UTF-8 text. A failure gives the line and column. Release the root with json_object_put. */
 int json_parse(const struct buffer *text, struct json_object **root, struct error *err);
 
+/* The same for the bytes from `start` up to `stop`. Positions are those in the whole text. */
+int json_parse_part(const struct buffer *text, size_t start, size_t stop, struct json_object **root,
+                    struct error *err);
+
 /* The first wrong member sets `rc` and an error with its path; after that, all reads give zero. */
 struct json_reader {
     struct buffer path; /* Of the object being read, such as `$[0].frames[2]`. Free it. */
     struct error *err;
     int rc;
+    bool placeless; /* Errors have no path, since the caller names a line. */
 };
 
 enum presence {

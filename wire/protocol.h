@@ -51,6 +51,7 @@ enum request_kind {
     REQUEST_IMPORT = 5,
     REQUEST_METRICS = 6,
     REQUEST_MARKERS = 7,
+    REQUEST_IMPORT_EVENTS = 8,
 };
 
 /* In lower case, and "unknown" for a number that is none of these. */

@@ -1,6 +1,7 @@
 #include "actors/coordinator/answer.h"
 
 #include "wire/dump_codec.h"
+#include "wire/marker_codec.h"
 #include "wire/profile_codec.h"
 #include "wire/status_codec.h"
 #include "wire/table_codec.h"
@@ -60,6 +61,21 @@ static int answer_metrics(struct service *service, struct span bytes, struct buf
     return rc;
 }
 
+static int answer_markers(struct service *service, struct span bytes, struct buffer *answer,
+                          struct error *err)
+{
+    struct marker_request request = {0};
+    struct marker_list list = {0};
+    int rc = marker_request_decode(bytes, &request) < 0
+                 ? not_understood(err)
+                 : service_markers(service, &request, &list, err);
+    if (rc == 0)
+        markers_encode(&list, answer);
+    marker_list_clear(&list);
+    rankset_free(&request.selection.ranks);
+    return rc;
+}
+
 static int answer_query(struct service *service, struct span bytes, struct buffer *answer,
                         struct error *err)
 {
@@ -104,6 +120,10 @@ int answer_request(struct service *service, uint64_t kind, struct span request,
         return answer_query(service, request, answer, err);
     case REQUEST_DUMP:
         return answer_dump(service, request, answer, err);
+    case REQUEST_MARKERS:
+        return answer_markers(service, request, answer, err);
+    case REQUEST_IMPORT_EVENTS:
+        return service_import_events(service, request, err);
     case REQUEST_IMPORT:
         return service_import(service, request, err);
     default:

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "wire/dump_json.h"
 #include "wire/json_writer.h"
+#include "wire/marker_formats.h"
 #include "wire/profile_formats.h"
 #include "wire/status_codec.h"
 #include "wire/table_formats.h"
@@ -98,6 +99,22 @@ static int get_metrics(struct service *service, const struct api_options *option
     return rc;
 }
 
+static int get_markers(struct service *service, const struct api_options *options,
+                       struct api_response *response, struct error *err)
+{
+    bool perfetto = !strcmp(options->format, "perfetto");
+    if (!perfetto && strcmp(options->format, "json") != 0)
+        return unknown_format(options, "json or perfetto", err);
+    struct marker_request request = options->markers;
+    request.selection = options->selection;
+    struct marker_list list = {0};
+    int rc = service_markers(service, &request, &list, err);
+    if (rc == 0)
+        (perfetto ? markers_write_perfetto : markers_write_json)(&list, &response->body);
+    marker_list_clear(&list);
+    return rc;
+}
+
 static int post_dump(struct service *service, const struct api_options *options,
                      struct api_response *response, struct error *err)
 {
@@ -141,6 +158,7 @@ static const struct route routes[] = {
     {"GET", "/v1/status", WHICH WHEN, get_status},
     {"GET", "/v1/profile", WHICH WHEN "type phase format against plumbing ", get_profile},
     {"GET", "/v1/metrics", WHICH WHEN "by ", get_metrics},
+    {"GET", "/v1/markers", WHICH WHEN "kind no-phases limit format ", get_markers},
     {"POST", "/v1/dump", WHICH "python-only locals plumbing timeout ", post_dump},
     {"POST", "/v1/query", WHICH WHEN "sql format timeout ", post_query},
 };

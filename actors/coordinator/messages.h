@@ -18,6 +18,10 @@ enum coordinator_message {
     WRITER_ADD_DUMP,
     /* To the writer, an errand: store the import in a struct span. */
     WRITER_IMPORT,
+    /* To the writer, an errand: store the events in a struct span. */
+    WRITER_IMPORT_EVENTS,
+    /* To the writer, an errand: store a struct job_note. */
+    WRITER_ADD_NOTE,
     /* Hub to a query actor: a struct buffer with a reader's frame, tagged with that peer. */
     QUERY_ANSWER,
 };
@@ -25,8 +29,14 @@ enum coordinator_message {
 static inline const char *coordinator_message_name(int type)
 {
     static const char *const names[] = {
-        [HUB_SEND] = "send",        [HUB_STATUS] = "status",        [HUB_FAN_OUT] = "fan_out",
-        [WRITER_INGEST] = "ingest", [WRITER_ADD_DUMP] = "add_dump", [WRITER_IMPORT] = "import",
+        [HUB_SEND] = "send",
+        [HUB_STATUS] = "status",
+        [HUB_FAN_OUT] = "fan_out",
+        [WRITER_INGEST] = "ingest",
+        [WRITER_ADD_DUMP] = "add_dump",
+        [WRITER_IMPORT] = "import",
+        [WRITER_IMPORT_EVENTS] = "import_events",
+        [WRITER_ADD_NOTE] = "add_note",
         [QUERY_ANSWER] = "answer",
     };
     return names[type];

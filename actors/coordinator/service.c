@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "mesh/errand.h"
 #include "store/dumps.h"
+#include "store/markers.h"
 #include "store/sql.h"
 
 #include <errno.h>
@@ -199,6 +200,20 @@ int service_dump(struct service *service, const struct job_dump_request *request
     if (rc == 0 && dump->processes.count)
         keep_dump(service, dump);
     return give_back(service, reader, rc);
+}
+
+int service_markers(struct service *service, const struct marker_request *request,
+                    struct marker_list *list, struct error *err)
+{
+    struct store *reader;
+    int rc = borrow(service, SERVICE_SLOW_MAX, &reader, err);
+    return rc < 0 ? rc : give_back(service, reader, store_read_markers(reader, request, list, err));
+}
+
+int service_import_events(struct service *service, struct span events, struct error *err)
+{
+    return service->writer ? errand_run(service->writer, WRITER_IMPORT_EVENTS, &events, err)
+                           : store_import_events(service->store, events.data, events.size, err);
 }
 
 int service_import(struct service *service, struct span import, struct error *err)

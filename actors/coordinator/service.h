@@ -7,6 +7,7 @@
 #include "mesh/actor.h"
 #include "mesh/journal.h"
 #include "metrics/job_dump.h"
+#include "metrics/marker.h"
 #include "metrics/status.h"
 #include "metrics/table.h"
 #include "store/store.h"
@@ -40,6 +41,9 @@ int service_query(struct service *service, const struct query_request *request, 
                   struct error *err);
 int service_dump(struct service *service, const struct job_dump_request *request,
                  struct job_dump *dump, struct error *err);
+int service_markers(struct service *service, const struct marker_request *request,
+                    struct marker_list *list, struct error *err);
+int service_import_events(struct service *service, struct span events, struct error *err);
 int service_import(struct service *service, struct span import, struct error *err);
 
 /* The failure for a request that finds no room: -EAGAIN. */

@@ -8,6 +8,7 @@
 #include "mesh/errand.h"
 #include "metrics/job_dump.h"
 #include "store/dumps.h"
+#include "store/markers.h"
 #include "wire/agent_codec.h"
 
 #include <errno.h>
@@ -147,9 +148,12 @@ static int handle(void *state, struct message *message, struct error *err)
     struct errand *errand = message->payload;
     if (message->type == WRITER_ADD_DUMP) {
         errand->rc = add_dump(writer->store, errand->request, &errand->error);
+    } else if (message->type == WRITER_ADD_NOTE) {
+        errand->rc = store_add_note(writer->store, errand->request, &errand->error);
     } else {
         const struct span *import = errand->request;
-        errand->rc = store_import(writer->store, import->data, import->size, &errand->error);
+        errand->rc = (message->type == WRITER_IMPORT ? store_import : store_import_events)(
+            writer->store, import->data, import->size, &errand->error);
     }
     return 0;
 }

@@ -1,0 +1,174 @@
+#include "cli/input.h"
+
+#include "base/file.h"
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "wire/stormlog_reader.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define MANIFEST "manifest.json"
+#define MANIFEST_MAX (16 * MIB)
+
+const char *input_name(const char *path)
+{
+    return strcmp(path, "-") == 0 ? "standard input" : path;
+}
+
+int input_read(const char *path, struct buffer *bytes, struct error *err)
+{
+    int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    int rc = fd < 0 ? -errno : file_read_fd(fd, STORMLOG_FILE_MAX, bytes);
+    file_close(&fd);
+    if (rc == -EFBIG)
+        return fail_because(err, rc, "it is larger than %zu MiB", STORMLOG_FILE_MAX / MIB);
+    if (rc < 0) {
+        fail(err, rc, "cannot read it");
+        error_advise(err, "Name files that you can read, or - for standard input.");
+    }
+    return rc;
+}
+
+static const char *name_in(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+static char *beside(const char *path, const char *name)
+{
+    return xasprintf("%.*s%s", (int)(name_in(path) - path), path, name);
+}
+
+static bool is_folder(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static bool is_named_as_lines(const char *path)
+{
+    return text_ends_with(path, ".jsonl") || text_ends_with(path, ".jsonl.gz");
+}
+
+static bool is_segment_name(const char *name)
+{
+    return text_starts_with(name, "segment-") && is_named_as_lines(name);
+}
+
+bool input_is_named_as_events(const char *path)
+{
+    return is_folder(path) || strcmp(name_in(path), MANIFEST) == 0 || is_named_as_lines(path);
+}
+
+static char *real_path_of(const char *path)
+{
+    char *real = strcmp(path, "-") == 0 ? NULL : realpath(path, NULL);
+    return real ? real : xstrdup(path);
+}
+
+/* For events that name no session. `origin` is what the user named. */
+static char *default_session(const char *origin, const char *path)
+{
+    char *session_id = NULL, *manifest_path = beside(path, MANIFEST), *real = real_path_of(origin);
+    struct buffer manifest = {0};
+    if (is_named_as_lines(path) && file_read(&manifest, MANIFEST_MAX, "%s", manifest_path) == 0)
+        session_id = stormlog_manifest_session(&manifest, name_in(path));
+    if (!session_id)
+        session_id = stormlog_derive_session(real, is_named_as_lines(path));
+    buffer_free(&manifest);
+    free(manifest_path);
+    free(real);
+    return session_id;
+}
+
+static int add_text(struct event_input *input, const char *origin, const char *path,
+                    struct buffer *text, struct error *err)
+{
+    char *real = real_path_of(path), *session_id = default_session(origin, path);
+    struct stormlog_file file = {*text, is_named_as_lines(path), session_id, 0};
+    int rc = 0;
+    if (!index_get(&input->files_read, hash_text(0, real)))
+        rc = stormlog_read(&file, &input->timeline, err);
+    index_set(&input->files_read, hash_text(0, real), 1);
+    if (file.unfinished_line)
+        log_line("warning: %s: line %zu is unfinished, as after a crash, and was left out",
+                 input_name(path), file.unfinished_line);
+    buffer_free(text);
+    free(session_id);
+    free(real);
+    return rc;
+}
+
+int event_input_add_text(struct event_input *input, const char *path, struct buffer *text,
+                         struct error *err)
+{
+    return add_text(input, path, path, text, err);
+}
+
+static int add_file(struct event_input *input, const char *origin, const char *path,
+                    struct error *err)
+{
+    struct buffer bytes = {0}, text = {0};
+    int rc = input_read(path, &bytes, err);
+    if (rc == 0)
+        rc = stormlog_decode(&bytes, &text, err);
+    buffer_free(&bytes);
+    if (rc == 0)
+        rc = add_text(input, origin, path, &text, err);
+    buffer_free(&text);
+    return rc;
+}
+
+static int is_segment(const struct dirent *entry)
+{
+    return is_segment_name(entry->d_name);
+}
+
+/* The folder says which segments there are: after a crash, its manifest lacks the last. */
+static int add_sink(struct event_input *input, const char *origin, const char *folder,
+                    struct error *err)
+{
+    struct dirent **entries = NULL;
+    int count = scandir(folder, &entries, is_segment, versionsort);
+    int rc = count < 0 ? fail(err, -errno, "cannot list its folder") : 0;
+    if (count == 0) {
+        rc = fail_because(err, -ENOENT, "the folder has no segment-*.jsonl");
+        error_advise(err, "Name the folder of a Stormlog sink, or the files themselves.");
+    }
+    for (int i = 0; i < count; i++) {
+        char *path = xasprintf("%s/%s", folder, entries[i]->d_name);
+        struct error cause;
+        if (rc == 0 && (rc = add_file(input, origin, path, &cause)) < 0) {
+            fail_because(err, rc, "%s: %s", entries[i]->d_name, cause.message);
+            error_advise(err, "%s", cause.remedy);
+        }
+        free(path);
+        free(entries[i]);
+    }
+    free(entries);
+    return rc;
+}
+
+int event_input_add(struct event_input *input, const char *path, struct error *err)
+{
+    if (is_folder(path))
+        return add_sink(input, path, path, err);
+    if (strcmp(name_in(path), MANIFEST) != 0)
+        return add_file(input, path, path, err);
+    char *folder = beside(path, ".");
+    int rc = add_sink(input, path, folder, err);
+    free(folder);
+    return rc;
+}
+
+void event_input_clear(struct event_input *input)
+{
+    timeline_clear(&input->timeline);
+    index_free(&input->files_read);
+}

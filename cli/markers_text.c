@@ -1,0 +1,157 @@
+#include "cli/markers_text.h"
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/index.h"
+#include "wire/marker_formats.h"
+
+#define DETAILS_WIDTH 72
+
+/* All the runs of one phase. */
+struct tally {
+    const struct marker *longest;
+    struct rankset ranks;
+    size_t count;
+    double total_ns;
+};
+
+static uint64_t duration_ns(const struct marker *marker)
+{
+    return (uint64_t)(marker->end_ns - marker->start_ns);
+}
+
+static void add_headings(struct grid *grid, const char *const *headings, unsigned right_aligned)
+{
+    for (size_t i = 0; i < grid->columns; i++)
+        grid_add(grid, right_aligned & BIT(i) ? ALIGN_RIGHT : ALIGN_LEFT, STYLE_BOLD, "%s",
+                 headings[i]);
+}
+
+static void add_time(struct grid *grid, int64_t wall_ns)
+{
+    struct timespec time = clock_timespec((uint64_t)wall_ns);
+    struct tm local = {0};
+    char text[32];
+    localtime_r(&time.tv_sec, &local);
+    strftime(text, sizeof(text), "%F %T", &local);
+    grid_add(grid, ALIGN_LEFT, STYLE_DIM, "%s.%03d", text, (int)(time.tv_nsec / (long)MILLISECOND));
+}
+
+static void add_duration(struct grid *grid, uint64_t ns)
+{
+    struct buffer text = {0};
+    output_duration(&text, ns);
+    grid_add(grid, ALIGN_RIGHT, STYLE_PLAIN, "%s", text.data);
+    buffer_free(&text);
+}
+
+static void add_rank(struct grid *grid, int32_t rank)
+{
+    if (rank < 0)
+        grid_add(grid, ALIGN_RIGHT, STYLE_DIM, "-");
+    else
+        grid_add(grid, ALIGN_RIGHT, STYLE_PLAIN, "%d", rank);
+}
+
+static void add_label(struct grid *grid, const struct marker *marker, enum style style)
+{
+    struct buffer details = {0};
+    if (marker->type == MARKER_PHASE) {
+        buffer_puts(&details, " (");
+        output_duration(&details, duration_ns(marker));
+        buffer_puts(&details, marker->synthetic_end ? ", unfinished)" : ")");
+    } else if (marker->metadata && marker->type != MARKER_START && marker->type != MARKER_STOP) {
+        buffer_puts(&details, "  ");
+        marker_write_metadata(marker, &details);
+        output_shorten(&details, DETAILS_WIDTH);
+    }
+    grid_add(grid, ALIGN_LEFT, style, "%s%s", marker->label, buffer_text(&details));
+    buffer_free(&details);
+}
+
+static void print_lines(const struct marker_list *list, bool with_phases, struct output *out)
+{
+    struct grid grid = {.columns = 5};
+    add_headings(&grid, (const char *[]){"TIME", "RANK", "KIND", "SEVERITY", "LABEL"}, BIT(1));
+    for (size_t i = 0; i < list->markers.count; i++) {
+        const struct marker *marker = &list->markers.items[i];
+        const struct marker_traits *traits = &marker_traits[marker->type];
+        if (marker->type == MARKER_PHASE && !with_phases && !marker->synthetic_end)
+            continue;
+        enum style style = strcmp(traits->severity, "critical") == 0  ? STYLE_RED
+                           : strcmp(traits->severity, "warning") == 0 ? STYLE_YELLOW
+                                                                      : STYLE_PLAIN;
+        add_time(&grid, marker->start_ns);
+        add_rank(&grid, marker->party.rank);
+        grid_add(&grid, ALIGN_LEFT, STYLE_PLAIN, "%s", traits->kind);
+        grid_add(&grid, ALIGN_LEFT, style, "%s", traits->severity);
+        add_label(&grid, marker, style);
+    }
+    grid_print(&grid, out);
+}
+
+static void add_tally(struct grid *grid, const struct tally *tally)
+{
+    struct buffer ranks = {0};
+    rankset_format(&tally->ranks, &ranks);
+    grid_add(grid, ALIGN_LEFT, STYLE_PLAIN, "%s", tally->longest->label);
+    grid_add(grid, ALIGN_LEFT, STYLE_PLAIN, "%s", buffer_text(&ranks));
+    grid_add(grid, ALIGN_RIGHT, STYLE_PLAIN, "%zu", tally->count);
+    add_duration(grid, (uint64_t)(tally->total_ns / (double)tally->count));
+    add_duration(grid, duration_ns(tally->longest));
+    add_rank(grid, tally->longest->party.rank);
+    add_time(grid, tally->longest->start_ns);
+    buffer_free(&ranks);
+}
+
+static void print_tallies(const struct marker_list *list, struct output *out)
+{
+    ARRAY(struct tally *) tallies = {0};
+    struct index by_label = {0};
+    for (size_t i = 0; i < list->markers.count; i++) {
+        const struct marker *marker = &list->markers.items[i];
+        if (marker->type != MARKER_PHASE)
+            continue;
+        struct tally *tally = index_find(&by_label, hash_text(0, marker->label));
+        if (!tally) {
+            tally = *ARRAY_PUSH(&tallies) = NEW(struct tally);
+            index_put(&by_label, hash_text(0, marker->label), tally);
+        }
+        if (!tally->longest || duration_ns(marker) > duration_ns(tally->longest))
+            tally->longest = marker;
+        if (marker->party.rank >= 0)
+            rankset_add(&tally->ranks, marker->party.rank);
+        tally->count++;
+        tally->total_ns += (double)duration_ns(marker);
+    }
+    struct grid grid = {.columns = 7};
+    add_headings(&grid,
+                 (const char *[]){"LABEL", "RANKS", "COUNT", "MEAN", "LONGEST", "ON RANK", "AT"},
+                 BIT(2) | BIT(3) | BIT(4) | BIT(5));
+    for (size_t i = 0; i < tallies.count; i++) {
+        add_tally(&grid, tallies.items[i]);
+        rankset_free(&tallies.items[i]->ranks);
+    }
+    grid_print(&grid, out);
+    free(tallies.items);
+    index_free_with_values(&by_label);
+}
+
+void markers_print(const struct marker_list *list, struct output *out)
+{
+    if (!list->markers.count) {
+        buffer_puts(&out->text, "No markers.\n");
+        return;
+    }
+    size_t phases = 0;
+    for (size_t i = 0; i < list->markers.count; i++)
+        phases += list->markers.items[i].type == MARKER_PHASE;
+    print_lines(list, phases <= PHASES_LISTED_MAX, out);
+    if (phases <= PHASES_LISTED_MAX)
+        return;
+    buffer_putc(&out->text, '\n');
+    print_tallies(list, out);
+    output_styled(out, STYLE_DIM, "To see each of the %zu phases, use --format perfetto or --json.",
+                  phases);
+    buffer_putc(&out->text, '\n');
+}
