@@ -20,7 +20,7 @@ LINK = -pthread -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -liberty
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
-SOURCES := $(filter-out $(BPF_SOURCES),$(wildcard $(LAYERS:%=%/*.c) $(LAYERS:%=%/*/*.c)))
+SOURCES := $(filter-out client/% $(BPF_SOURCES),$(wildcard $(LAYERS:%=%/*.c) $(LAYERS:%=%/*/*.c)))
 SKELETONS := $(BPF_SOURCES:bpf/%.bpf.c=$(BUILD)/generated/%.skel.h)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/release/%.o)
 SANITIZED_OBJECTS := $(SOURCES:%.c=$(BUILD)/sanitized/%.o)

@@ -16,10 +16,19 @@ enum origin {
     ORIGINS,
 };
 
+/* How far a process has got, by its own word. */
+struct position {
+    bool has_step;
+    uint64_t step;
+    uint64_t phase_changes;      /* Of all its threads. It stays within the agent. */
+    char phase[PHASE_NAME_SIZE]; /* Its open phases, joined by " / "; or empty. */
+};
+
 /* Every process that has a sample, series or event in the batch, or whose record changed. */
 struct batch_process {
     struct process process;
     uint64_t lost_samples; /* In this window: due, but not captured or not readable. */
+    struct position position;
 };
 
 struct batch_thread {

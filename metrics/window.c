@@ -4,16 +4,18 @@
 #include "base/text.h"
 
 void window_add(struct window *window, uint64_t process_id, int32_t tid, const char *thread_name,
-                struct sample sample)
+                const char *phase, struct sample sample)
 {
     struct batch *batch = &window->batch;
     uint64_t key = hash_text(process_id + (uint64_t)tid, thread_name);
+    key = *phase ? hash_text(key, phase) : key;
     uint64_t thread = index_get(&window->thread_positions, key);
     if (!thread) {
         struct batch_thread *added = ARRAY_PUSH(&batch->threads);
         added->process_id = process_id;
         added->tid = tid;
         TEXT_COPY(added->name, thread_name);
+        TEXT_COPY(added->phase, phase);
         thread = batch->threads.count;
         index_set(&window->thread_positions, key, thread);
     }

@@ -12,7 +12,7 @@ struct window {
 
 /* `sample.thread` is filled in here, and its stack must be in the batch's dictionary. */
 void window_add(struct window *window, uint64_t process_id, int32_t tid, const char *thread_name,
-                struct sample sample);
+                const char *phase, struct sample sample);
 bool window_is_full(const struct window *window);
 
 /* Returns the batch, less the samples of processes that it does not list as sampled. */

@@ -135,3 +135,14 @@ long procfs_sysctl(const char *name, long absent)
     buffer_free(&text);
     return value;
 }
+
+pid_t procfs_inner_id(pid_t pid, pid_t tid)
+{
+    struct buffer text = {0};
+    file_read(&text, 64 * KIB, "/proc/%d/task/%d/status", pid, tid);
+    char *at = strstr(buffer_text(&text), "\nNSpid:");
+    for (at = at ? at + 7 : NULL; at && *at == '\t';)
+        tid = (pid_t)strtol(at, &at, 10);
+    buffer_free(&text);
+    return tid;
+}

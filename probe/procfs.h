@@ -37,6 +37,9 @@ int procfs_list(pid_t pid, struct pid_list *list);
 /* A living thread, through which to read memory, maps and files: `pid` unless that has exited. */
 pid_t procfs_living_thread(pid_t pid);
 
+/* A thread's id in its own PID namespace, or `tid` if that cannot be read. */
+pid_t procfs_inner_id(pid_t pid, pid_t tid);
+
 /* The id of a struct process. */
 uint64_t procfs_process_id(pid_t pid, uint64_t start_ticks);
 

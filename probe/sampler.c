@@ -29,6 +29,7 @@ struct sampler {
     struct window window;
     uint64_t window_start_ns; /* On the wall clock. */
     uint64_t now_ns;          /* When the captures in hand had all been taken. */
+    uint64_t seen_ns;         /* When their threads were seen as captured. */
     struct pace pace;
     uint64_t scan_due_ns, scanned_ns, early_until_ns;
     uint64_t cpu_ns;       /* Sampled since the last scan. */
@@ -61,7 +62,8 @@ static void add_sample(struct sampler *sampler, struct watched *watched,
 {
     char name[sizeof(thread->name) + 1] = "";
     memcpy(name, thread->name, sizeof(thread->name));
-    window_add(&sampler->window, watched->process.id, (int32_t)thread->tid, name, sample);
+    const char *phase = client_phase_at(watched->client, (pid_t)thread->tid, sampler->seen_ns);
+    window_add(&sampler->window, watched->process.id, (int32_t)thread->tid, name, phase, sample);
     watched->unreported = true;
 }
 
@@ -110,7 +112,7 @@ static void on_sample(void *context, const struct sample_record *record)
         return;
     }
     struct capture capture = capture_of_sample(record);
-    sampler->now_ns = record->taken_ns;
+    sampler->now_ns = sampler->seen_ns = record->taken_ns;
     if (sampler->dumper)
         dumper_offer(sampler->dumper, thread, &capture, record->taken_ns);
     add_running(sampler, watched, thread, &capture, 1);
@@ -170,6 +172,7 @@ static void take_scan(struct sampler *sampler, struct watched *watched, struct s
     uint64_t elapsed_ns = started_ns - watched->scanned_ns;
     watched->scanned_ns = started_ns;
     watched->scanner = scanner;
+    sampler->seen_ns = scanner ? scanner->listed_ns : 0;
     struct target *target = watched->target;
     if (!scanner) {
         watched->lost += MAX(watched->thread_count, 1);
@@ -237,6 +240,8 @@ static void scan_and_pace(struct sampler *sampler, uint64_t now_ns)
 uint64_t sampler_poll(struct sampler *sampler)
 {
     drain(sampler);
+    INDEX_EACH (slot, &sampler->list.living)
+        client_poll(((struct watched *)slot->pointer)->client);
     uint64_t now_ns = clock_monotonic_ns();
     if (!sampler->list.living.count)
         return SECOND;
@@ -252,6 +257,12 @@ void sampler_watch(struct sampler *sampler, const struct process *processes, siz
     watchlist_update(&sampler->list, processes, count);
     if (sampler->list.ranks_changed)
         sampler->early_until_ns = clock_monotonic_ns() + EARLY_NS;
+}
+
+void sampler_attach(struct sampler *sampler, const struct process *process,
+                    struct attachment *attachment)
+{
+    watchlist_attach(&sampler->list, process, attachment);
 }
 
 /* Sleepers keep their stack ids, so the next window needs those stacks too. */

@@ -20,6 +20,7 @@ struct sampler_config {
     bool forbid_locals;
 };
 
+struct attachment;
 struct sampler;
 struct watchlist;
 
@@ -35,6 +36,10 @@ struct watchlist *sampler_watchlist(struct sampler *sampler);
 
 /* Discovery's whole list. */
 void sampler_watch(struct sampler *sampler, const struct process *processes, size_t count);
+
+/* Takes a region of a process that is in the last list, or else has ended. */
+void sampler_attach(struct sampler *sampler, const struct process *process,
+                    struct attachment *attachment);
 
 /* Readable when sampler_poll should not wait for its time, or -1. */
 int sampler_wake_fd(const struct sampler *sampler);

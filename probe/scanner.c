@@ -1,6 +1,6 @@
 #include "probe/scanner.h"
 
-#include "base/file.h"
+#include "probe/procfs.h"
 
 /* Where a thread's descriptor, which pthread_self() points to, has its id. */
 #define GLIBC_TID 0x2d0
@@ -31,18 +31,6 @@ void scanner_release_captures(struct scanner *scanner)
         release_capture(slot->pointer);
 }
 
-/* A thread's id in its own PID namespace, which is the last of those in its status. */
-static pid_t read_inner_tid(pid_t pid, pid_t tid)
-{
-    struct buffer text = {0};
-    file_read(&text, 64 * KIB, "/proc/%d/task/%d/status", pid, tid);
-    char *at = strstr(buffer_text(&text), "\nNSpid:");
-    for (at = at ? at + 7 : NULL; at && *at == '\t';)
-        tid = (pid_t)strtol(at, &at, 10);
-    buffer_free(&text);
-    return tid;
-}
-
 /* /proc does not give a thread's pointer, so the interpreter's threads are matched by their ids. */
 static void find_thread_pointers(struct scanner *scanner)
 {
@@ -50,7 +38,7 @@ static void find_thread_pointers(struct scanner *scanner)
     INDEX_EACH (slot, &scanner->threads) {
         struct scanned_thread *thread = slot->pointer;
         if (!thread->inner_tid)
-            thread->inner_tid = read_inner_tid(scanner->job.pid, (pid_t)slot->key);
+            thread->inner_tid = procfs_inner_id(scanner->job.pid, (pid_t)slot->key);
         if (thread->view.record.thread.thread_pointer)
             index_put(&matched, thread->view.record.thread.thread_pointer, thread);
         index_put(&by_inner_tid, (uint64_t)thread->inner_tid, thread);
@@ -224,6 +212,7 @@ static void scan(struct guard_job *job)
 {
     struct scanner *scanner = (struct scanner *)job;
     scanner->error = scanner->source->ops->list(scanner->source, &scanner->views);
+    scanner->listed_ns = clock_monotonic_ns();
     take_views(scanner);
     if (!scanner->threads.count)
         return;

@@ -54,6 +54,7 @@ struct scanner {
     struct interpreter interpreter;
 
     int error;            /* Of the last scan. */
+    uint64_t listed_ns;   /* When that saw the threads. */
     struct index threads; /* Of struct scanned_thread, by tid. */
 
     struct thread_source *source;

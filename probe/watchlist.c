@@ -56,13 +56,22 @@ static void let_go(struct watched *watched)
     watched->scanner = NULL;
 }
 
+static void watched_free(struct watched *watched)
+{
+    if (!watched)
+        return;
+    let_go(watched);
+    client_free(watched->client);
+    free(watched);
+}
+
 static void end(struct watchlist *list, struct watched *watched, int32_t wait_status)
 {
     struct process *process = &watched->process;
     if (list->loader)
         loader_unwatch(list->loader, process->pid);
     index_remove(&list->living, (uint64_t)process->pid);
-    free(index_find(&list->ended, process->id));
+    watched_free(index_find(&list->ended, process->id));
     index_put(&list->ended, process->id, watched);
     let_go(watched);
     process->end_ns = clock_wall_ns();
@@ -146,6 +155,24 @@ void watchlist_update(struct watchlist *list, const struct process *processes, s
     index_free(&named);
 }
 
+void watchlist_attach(struct watchlist *list, const struct process *process,
+                      struct attachment *attachment)
+{
+    struct watched *watched = watchlist_find(list, process->pid);
+    if (!watched || watched->process.id != process->id)
+        watched = index_find(&list->ended, process->id);
+    if (!watched) {
+        watched = NEW(struct watched);
+        watched->process = *process;
+        watched->process.end_ns = clock_wall_ns();
+        index_put(&list->ended, process->id, watched);
+    }
+    bool listed = watched->listed;
+    identify(list, watched, process);
+    watched->listed = listed;
+    client_attach(&watched->client, process, attachment);
+}
+
 static void follow_fork(struct watchlist *list, const struct lifecycle_record *record)
 {
     pid_t pid = (pid_t)record->pid;
@@ -191,9 +218,14 @@ void watchlist_follow(struct watchlist *list, const struct lifecycle_record *rec
 
 static void report(struct watched *watched, struct batch *batch)
 {
-    if (watched->unreported || watched->lost > watched->lost_reported)
-        *ARRAY_PUSH(&batch->processes) =
-            (struct batch_process){watched->process, watched->lost - watched->lost_reported};
+    bool ended = watched->process.end_ns != 0;
+    watched->unreported |= client_report(watched->client, ended, batch);
+    if (watched->unreported || watched->lost > watched->lost_reported) {
+        struct batch_process *entry = ARRAY_PUSH(&batch->processes);
+        entry->process = watched->process;
+        entry->lost_samples = watched->lost - watched->lost_reported;
+        client_read_position(watched->client, &entry->position);
+    }
     watched->unreported = false;
     watched->lost_reported = watched->lost;
 }
@@ -225,7 +257,7 @@ void watchlist_report(struct watchlist *list, struct batch *batch)
     }
     for (size_t i = 0; i < gone.count; i++) {
         index_remove(&list->ended, gone.items[i]->process.id);
-        free(gone.items[i]);
+        watched_free(gone.items[i]);
     }
     free(gone.items);
     modules_trim(&list->modules);
@@ -234,8 +266,10 @@ void watchlist_report(struct watchlist *list, struct batch *batch)
 void watchlist_free(struct watchlist *list)
 {
     INDEX_EACH (slot, &list->living)
-        let_go(slot->pointer);
-    index_free_with_values(&list->living);
-    index_free_with_values(&list->ended);
+        watched_free(slot->pointer);
+    INDEX_EACH (slot, &list->ended)
+        watched_free(slot->pointer);
+    index_free(&list->living);
+    index_free(&list->ended);
     modules_free(&list->modules);
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "metrics/batch.h"
+#include "probe/client/client.h"
 #include "probe/scanner.h"
 #include "probe/target.h"
 
@@ -14,6 +15,7 @@ struct watched {
     bool unreported; /* The next batch must carry its record. */
     struct target *target;   /* NULL once it has ended. */
     struct scanner *scanner; /* Made on demand. */
+    struct client *client;   /* NULL unless it records with the client library. */
     uint64_t scanned_ns;
     uint64_t stack_start;       /* Without BPF, a change in it tells of an exec. */
     size_t thread_count;        /* At the last scan. */
@@ -41,6 +43,10 @@ static inline struct watched *watchlist_find(const struct watchlist *list, pid_t
 /* Discovery's whole list. One that it named before and leaves out now has ended. */
 void watchlist_update(struct watchlist *list, const struct process *processes, size_t count);
 void watchlist_follow(struct watchlist *list, const struct lifecycle_record *record);
+
+/* Takes a region of a process. One that is not watched has ended unseen, and is reported so. */
+void watchlist_attach(struct watchlist *list, const struct process *process,
+                      struct attachment *attachment);
 
 /* Forgets all that was read of a process, which has executed another program. */
 void watchlist_restart(struct watchlist *list, struct watched *watched);

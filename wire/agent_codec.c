@@ -114,9 +114,13 @@ void batch_encode(const struct batch *batch, struct buffer *out)
     pack_uint(&plain, batch->period_ns);
     pack_array(&plain, batch->processes.count);
     for (size_t i = 0; i < batch->processes.count; i++) {
-        pack_array(&plain, 2);
+        const struct position *position = &batch->processes.items[i].position;
+        pack_array(&plain, 5);
         pack_process(&plain, &batch->processes.items[i].process);
         pack_uint(&plain, batch->processes.items[i].lost_samples);
+        pack_bool(&plain, position->has_step);
+        pack_uint(&plain, position->step);
+        pack_text(&plain, position->phase);
     }
     pack_array(&plain, batch->threads.count);
     for (size_t i = 0; i < batch->threads.count; i++) {
@@ -149,6 +153,9 @@ int batch_decode(struct span bytes, struct batch *batch)
         struct batch_process *entry = ARRAY_PUSH(&batch->processes);
         unpack_process(&fields, &entry->process);
         entry->lost_samples = record_uint(&fields);
+        entry->position.has_step = record_bool(&fields);
+        entry->position.step = (uint64_t)record_int(&fields, 0, INT64_MAX);
+        RECORD_TEXT(&fields, entry->position.phase);
     }
     for (struct record list = record_list(&in, THREADS_MAX); record_more(&list);) {
         struct record fields = record_array(&list);

@@ -7,6 +7,7 @@
 
 #define POLL_NS (500 * MILLISECOND)
 #define RESCAN_NS (20 * MILLISECOND)
+#define LAST_LOOKS_MAX 8 /* Each takes a good many of the offers that still wait. */
 #define REST_PER_WORK 50 /* However often a job forks, looking takes a fiftieth of the time. */
 
 struct discovery {
@@ -16,6 +17,8 @@ struct discovery {
     struct roster *sent;
     uint64_t rested_ns; /* The earliest time for the next look. */
     bool rescan_due;
+    uv_poll_t offers;
+    bool listening;
 };
 
 static struct roster *roster_from(const struct survey *survey)
@@ -40,10 +43,11 @@ static bool roster_equal(const struct roster *a, const struct roster *b)
 }
 
 /* A roster that the sampler refuses is offered again after the next look. */
-static void send_if_changed(struct discovery *discovery)
+static bool send_if_changed(struct discovery *discovery)
 {
     struct roster *roster = roster_from(discovery->survey);
-    if (!discovery->sent || !roster_equal(roster, discovery->sent)) {
+    bool up_to_date = discovery->sent && roster_equal(roster, discovery->sent);
+    if (!up_to_date) {
         struct message message = {.type = AGENT_ROSTER,
                                   .payload = roster_from(discovery->survey),
                                   .destroy = roster_free,
@@ -52,10 +56,47 @@ static void send_if_changed(struct discovery *discovery)
         if (actor_post(discovery->sampler, message) == 0) {
             roster_free(discovery->sent);
             discovery->sent = roster;
-            return;
+            return true;
         }
     }
     roster_free(roster);
+    return up_to_date;
+}
+
+static bool send_region(void *context, const struct process *process, struct attachment *attachment)
+{
+    const struct discovery *discovery = context;
+    struct client_region region = {*process, attachment_hold(attachment)};
+    return actor_post(discovery->sampler, (struct message){
+                                              .type = AGENT_CLIENT,
+                                              .payload = xmemdup(&region, sizeof(region)),
+                                              .destroy = client_region_free,
+                                              .bytes = sizeof(region),
+                                          }) == 0;
+}
+
+/* Returns whether the sampler now knows all that there is to know. */
+static bool send_news(struct discovery *discovery)
+{
+    return send_if_changed(discovery) &&
+           !survey_hand_over(discovery->survey, send_region, discovery);
+}
+
+static void look_soon(struct discovery *discovery)
+{
+    if (discovery->rescan_due)
+        return;
+    uint64_t now_ns = clock_monotonic_ns();
+    discovery->rescan_due = true;
+    actor_tick_in(discovery->self, MAX(discovery->rested_ns, now_ns) - now_ns);
+}
+
+static void on_offer(uv_poll_t *handle, int status, int events)
+{
+    (void)status;
+    (void)events;
+    uv_poll_stop(handle); /* Until the look, which takes the offers. */
+    look_soon(CONTAINER_OF(handle, struct discovery, offers));
 }
 
 static int discovery_tick(void *state, struct error *err)
@@ -63,9 +104,9 @@ static int discovery_tick(void *state, struct error *err)
     (void)err;
     struct discovery *discovery = state;
     uint64_t before_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-    bool settled = survey_update(discovery->survey);
-    if (settled)
-        send_if_changed(discovery);
+    bool settled = survey_update(discovery->survey) && send_news(discovery);
+    if (discovery->listening)
+        uv_poll_start(&discovery->offers, UV_READABLE, on_offer);
     uint64_t work_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
     uint64_t rest_ns = MIN(MAX(RESCAN_NS, REST_PER_WORK * work_ns), POLL_NS);
     discovery->rested_ns = clock_monotonic_ns() + rest_ns;
@@ -76,11 +117,13 @@ static int discovery_tick(void *state, struct error *err)
 
 static int discovery_start(void *state, struct actor *self, struct error *err)
 {
-    (void)self;
     struct discovery *discovery = state;
     int rc = survey_new(&discovery->scope, &discovery->survey, err);
-    if (rc == 0)
-        rc = discovery_tick(discovery, err);
+    if (rc < 0)
+        return rc;
+    int fd = survey_listen(discovery->survey);
+    discovery->listening = fd >= 0 && uv_poll_init(actor_loop(self), &discovery->offers, fd) == 0;
+    rc = discovery_tick(discovery, err);
     discovery->rested_ns = 0; /* The first look costs the most, and `run` executes right after. */
     return rc;
 }
@@ -88,12 +131,8 @@ static int discovery_start(void *state, struct actor *self, struct error *err)
 static int discovery_handle(void *state, struct message *message, struct error *err)
 {
     (void)err;
-    struct discovery *discovery = state;
-    if (message->type == AGENT_RESCAN && !discovery->rescan_due) {
-        uint64_t now_ns = clock_monotonic_ns();
-        discovery->rescan_due = true;
-        actor_tick_in(discovery->self, MAX(discovery->rested_ns, now_ns) - now_ns);
-    }
+    if (message->type == AGENT_RESCAN)
+        look_soon(state);
     return 0;
 }
 
@@ -103,8 +142,13 @@ static void discovery_stop(void *state)
     struct discovery *discovery = state;
     if (!discovery->survey)
         return;
-    survey_update(discovery->survey);
-    send_if_changed(discovery);
+    for (size_t i = 0; i < LAST_LOOKS_MAX; i++) {
+        survey_update(discovery->survey);
+        if (send_news(discovery))
+            break;
+    }
+    if (discovery->listening)
+        uv_close((uv_handle_t *)&discovery->offers, NULL);
 }
 
 static const struct actor_ops discovery_ops = {

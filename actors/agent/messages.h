@@ -3,10 +3,13 @@
 
 #include "base/memory.h"
 #include "metrics/process.h"
+#include "probe/client/attachment.h"
 
 enum agent_message {
     /* Discovery to sampler, on any change: a struct roster, which replaces the last. */
     AGENT_ROSTER,
+    /* Discovery to sampler, after the roster that has its process: a struct client_region. */
+    AGENT_CLIENT,
     /* Sampler to discovery, with no payload: a watched process forked, executed or exited. */
     AGENT_RESCAN,
     /* Sampler to publisher, each second: a struct census, which replaces the last. */
@@ -28,7 +31,7 @@ static inline const char *agent_message_name(int type)
     static const char *const names[] = {
         [AGENT_ROSTER] = "roster",         [AGENT_RESCAN] = "rescan", [AGENT_CENSUS] = "census",
         [AGENT_BATCH] = "batch",           [AGENT_PULSE] = "pulse",   [AGENT_DUMP_REQUEST] = "dump",
-        [AGENT_DUMP_REPLY] = "dump_reply", [AGENT_DRAIN] = "drain",
+        [AGENT_DUMP_REPLY] = "dump_reply", [AGENT_DRAIN] = "drain",   [AGENT_CLIENT] = "client",
     };
     return (size_t)type < LENGTH(names) ? names[type] : "other";
 }
@@ -44,4 +47,17 @@ static inline void roster_free(void *payload)
     if (roster)
         free(roster->processes.items);
     free(roster);
+}
+
+struct client_region {
+    struct process process;
+    struct attachment *attachment;
+};
+
+static inline void client_region_free(void *payload)
+{
+    struct client_region *region = payload;
+    if (region)
+        attachment_release(region->attachment);
+    free(region);
 }

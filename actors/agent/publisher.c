@@ -43,11 +43,26 @@ static struct cpu_reading *read_cpu(const struct cpu_reading *last, const struct
     return xmemdup(&now, sizeof(now));
 }
 
+/* A worker speaks for a rank that counts no steps if it does so itself, as under a wrapper. */
+static void add_position(const struct census_entry *entry, struct rank_pulse *rank)
+{
+    const struct position *position = &entry->position;
+    bool speaks =
+        position->has_step ? entry->is_rank || !rank->has_step : entry->is_rank && !rank->has_step;
+    if (!speaks)
+        return;
+    rank->has_step = position->has_step;
+    rank->step = position->step;
+    memcpy(rank->phase, position->phase, sizeof(rank->phase));
+}
+
 static void add_process(struct publisher *publisher, const struct census_entry *entry,
                         struct rank_pulse *rank, struct index *readings)
 {
     rank->samples += entry->samples;
     rank->lost_samples += entry->lost_samples;
+    rank->endpoint_errors += entry->endpoint_errors;
+    add_position(entry, rank);
     if (*entry->notice && (entry->is_rank || !*rank->notice))
         memcpy(rank->notice, entry->notice, sizeof(rank->notice));
     struct proc_stat stat;

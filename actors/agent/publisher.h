@@ -9,7 +9,8 @@ struct census_entry {
     uint64_t id, seat;
     int32_t pid;
     bool is_rank; /* Or else a worker. */
-    uint64_t samples, lost_samples;
+    uint64_t samples, lost_samples, endpoint_errors;
+    struct position position;
     char notice[sizeof(((struct rank_pulse *)0)->notice)];
 };
 

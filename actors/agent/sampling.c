@@ -44,7 +44,9 @@ static void seal(struct sampling *sampling, uint64_t now_ns)
     if (!batch)
         return;
     size_t bytes = batch->samples.count * sizeof(struct sample) +
-                   batch->dictionary.stacks.count * sizeof(struct stack);
+                   batch->dictionary.stacks.count * sizeof(struct stack) +
+                   batch->series.count * sizeof(struct series) +
+                   batch->events.count * sizeof(struct event);
     struct message message = {
         .type = AGENT_BATCH, .payload = batch, .destroy = destroy_batch, .bytes = bytes};
     actor_post(sampling->uplink, message);
@@ -57,6 +59,15 @@ static void log_once(struct sampling *sampling, const struct error *problem)
         index_set(&sampling->logged, key, 1);
         log_error(problem);
     }
+}
+
+static void warn_of_launcher(struct sampling *sampling, const struct process *launcher)
+{
+    struct error problem;
+    fail_because(&problem, -1, "pid %d starts ranks but is none, so what it records is left out",
+                 launcher->pid);
+    error_advise(&problem, "Give it a rank in the same world with set_rank.");
+    log_once(sampling, &problem);
 }
 
 static void send_census(struct sampling *sampling, uint64_t now_ns)
@@ -72,6 +83,8 @@ static void send_census(struct sampling *sampling, uint64_t now_ns)
     INDEX_EACH (slot, &sampler_watchlist(sampling->sampler)->living) {
         const struct watched *watched = slot->pointer;
         const struct process *process = &watched->process;
+        if (watched->client && process->role == ROLE_LAUNCHER)
+            warn_of_launcher(sampling, process);
         if (!role_is_sampled(process->role))
             continue;
         struct census_entry *entry = ARRAY_PUSH(&census->entries);
@@ -82,7 +95,9 @@ static void send_census(struct sampling *sampling, uint64_t now_ns)
             .is_rank = process->role == ROLE_RANK,
             .samples = watched->samples + watched->departed_samples,
             .lost_samples = watched->lost + watched->departed_lost,
+            .endpoint_errors = client_endpoint_errors(watched->client),
         };
+        client_read_position(watched->client, &entry->position);
         TEXT_COPY(entry->notice, watched->target->problem.message);
         if (*entry->notice)
             log_once(sampling, &watched->target->problem);
@@ -129,6 +144,9 @@ static int handle(void *state, struct message *message, struct error *err)
         if (!sampling->has_roster)
             uv_sem_post(&sampling->watching);
         sampling->has_roster = true;
+    } else if (message->type == AGENT_CLIENT) {
+        const struct client_region *region = message->payload;
+        sampler_attach(sampling->sampler, &region->process, attachment_hold(region->attachment));
     } else if (message->type == AGENT_DUMP_REQUEST) {
         struct dump *dump = sampler_dump(sampling->sampler, message->payload);
         actor_post(sampling->uplink, (struct message){

@@ -126,7 +126,7 @@ static void name_job(const struct variables *variables, struct claim *claim)
 
 bool claim_find(const struct variables *own, const struct variables *inherited, struct claim *claim)
 {
-    for (enum launcher launcher = LAUNCHER_NONE + 1; launcher < LAUNCHERS; launcher++) {
+    for (enum launcher launcher = LAUNCHER_NONE + 1; launcher < LAUNCHER_DECLARED; launcher++) {
         if (!launcher_is_present(launcher, own) || !launcher_is_new(launcher, own, inherited))
             continue;
         const struct numbering *names = &numberings[launcher];
@@ -144,6 +144,29 @@ bool claim_find(const struct variables *own, const struct variables *inherited, 
         return true;
     }
     return false;
+}
+
+void claim_declare(struct claim *claim, const struct declaration *declared,
+                   const struct variables *variables)
+{
+    if (claim->launcher == LAUNCHER_NONE) {
+        struct claim named = {0};
+        name_job(variables, &named);
+        if (named.naming == JOB_NAMED || *variables->texts[VAR_MASTER_ADDR])
+            memcpy(claim->job, named.job, sizeof(claim->job));
+        claim->naming = named.naming;
+        claim->world_size = 0;
+    }
+    int32_t world_size = declared->world_size ? declared->world_size : claim->world_size;
+    bool agrees = claim->launcher != LAUNCHER_NONE && !claim->node_rank &&
+                  claim->rank == declared->rank && claim->world_size == world_size;
+    if (agrees)
+        return;
+    claim->launcher = LAUNCHER_DECLARED;
+    claim->rank = declared->rank;
+    claim->world_size = world_size > declared->rank ? world_size : 0;
+    claim->local_rank = -1;
+    claim->node_rank = 0;
 }
 
 bool claims_are_peers(const struct claim *a, const struct claim *b)

@@ -51,6 +51,7 @@ enum launcher {
     LAUNCHER_MPICH,
     LAUNCHER_SLURM,
     LAUNCHER_KUBERNETES,
+    LAUNCHER_DECLARED, /* None: the process numbered itself. */
     LAUNCHERS,
 };
 
@@ -69,6 +70,16 @@ struct claim {
 /* The claim that `own` makes and `inherited` does not, all of it from one launcher. */
 bool claim_find(const struct variables *own, const struct variables *inherited,
                 struct claim *claim);
+
+/* What a process said with set_rank. */
+struct declaration {
+    bool made;
+    int32_t rank, world_size;
+};
+
+/* Renumbers a claim, which keeps its job. One that no launcher made is named by the variables. */
+void claim_declare(struct claim *claim, const struct declaration *declared,
+                   const struct variables *variables);
 
 /* Whether one launch numbered both. Their ranks may be the same. */
 bool claims_are_peers(const struct claim *a, const struct claim *b);

@@ -50,14 +50,30 @@ static uint64_t find_origin(const struct lineage *lineage, const struct member *
     return 0;
 }
 
+/* What the variables claim, as corrected by the process itself. */
+static bool find_claim(const struct member *member, const struct seat *outer, struct claim *claim)
+{
+    bool claims = claim_find(&member->variables, &member->inherited, claim);
+    if (!member->declared.made)
+        return claims;
+    if (!claims && outer) {
+        *claim = outer->claim;
+    } else if (!claims) {
+        *claim = (struct claim){0};
+        TEXT_COPY(claim->job, member->title);
+    }
+    claim_declare(claim, &member->declared, &member->variables);
+    return true;
+}
+
 static void choose_seat(struct lineage *lineage, struct member *member, uint64_t now_ns)
 {
     struct process *process = &member->process;
     const struct seat *own = index_find(&lineage->seats, process->id);
     struct seat *outer = index_find(&lineage->seats, member->outer_seat);
     struct claim claim;
-    bool claims = claim_find(&member->variables, &member->inherited, &claim) &&
-                  !(outer && claims_are_equal(&outer->claim, &claim));
+    bool claims =
+        find_claim(member, outer, &claim) && !(outer && claims_are_equal(&outer->claim, &claim));
     if (claims) {
         process->seat = member->adopted && !own ? find_origin(lineage, member, &claim) : 0;
         if (process->seat)

@@ -23,6 +23,7 @@ struct member {
     bool adopted;       /* Its true parent may have exited before it was seen. */
     enum program_kind kind;
     struct variables variables;
+    struct declaration declared;
     char title[JOB_NAME_MAX];
     uint64_t born_ns;
 

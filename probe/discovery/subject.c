@@ -78,27 +78,38 @@ static void learn_program(struct subject *subject, bool same_stack, uint64_t now
     buffer_free(&cgroups);
 }
 
-struct subject *subject_new(pid_t pid, const struct proc_stat *stat, const struct subject *parent,
-                            char *const *command, uint64_t now_ns)
+struct subject *subject_blank(pid_t pid, uint64_t start_ticks, const struct subject *parent)
 {
     struct subject *subject = NEW(struct subject);
     struct member *member = &subject->member;
-    member->process.id = procfs_process_id(pid, stat->start_ticks);
+    member->process.id = procfs_process_id(pid, start_ticks);
     member->process.pid = pid;
     member->process.wait_status = -1;
-    member->process.start_ns = procfs_start_ns(stat->start_ticks);
-    member->born_ns = stat->start_ticks * PROC_TICK_NS;
+    member->process.start_ns = procfs_start_ns(start_ticks);
+    member->born_ns = start_ticks * PROC_TICK_NS;
+    member->parent_id = parent ? parent->member.process.id : 0;
+    subject->stat.start_ticks = start_ticks;
+    return subject;
+}
+
+void subject_free(struct subject *subject)
+{
+    attachments_free(&subject->attachments);
+    free(subject);
+}
+
+struct subject *subject_new(pid_t pid, const struct proc_stat *stat, const struct subject *parent,
+                            char *const *command, uint64_t now_ns)
+{
+    struct subject *subject = subject_blank(pid, stat->start_ticks, parent);
     subject->stat = *stat;
     subject->command = command;
     subject->refreshed_ns = now_ns;
     learn_program(subject, false, now_ns);
-    if (parent) {
-        member->parent_id = parent->member.process.id;
-        /* A fork has its parent's layout, which spares a pool of workers the search. */
-        if (stat->stack_start && stat->stack_start == parent->stat.stack_start &&
-            !strcmp(member->process.executable, parent->member.process.executable))
-            subject->environment.address = parent->environment.address;
-    }
+    /* A fork has its parent's layout, which spares a pool of workers the search. */
+    if (parent && stat->stack_start && stat->stack_start == parent->stat.stack_start &&
+        !strcmp(subject->member.process.executable, parent->member.process.executable))
+        subject->environment.address = parent->environment.address;
     return subject;
 }
 

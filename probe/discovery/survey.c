@@ -2,21 +2,25 @@
 
 #include "base/file.h"
 #include "probe/discovery/cgroup.h"
-#include "probe/discovery/subject.h"
+#include "probe/discovery/recorders.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define RELIST_NS (10 * SECOND)       /* In case a container fakes the last pid. */
 #define BYSTANDER_NS (4 * SECOND)     /* Between two looks at a settled process of no job. */
 #define SETTLE_NS (200 * MILLISECOND) /* For a launcher to start all of a node's ranks. */
 #define ANCESTRY_MAX 512
+#define OFFERS_MAX 1024 /* In one look. */
 
 struct survey {
     struct scope scope;
     char *cgroup;
     struct guard *guard;
+    struct offers *offers; /* NULL if it does not listen. */
     struct lineage lineage;
     struct index subjects;  /* By pid. */
     struct index strangers; /* The pids known to be out of scope. */
@@ -132,22 +136,101 @@ static bool is_bystander(const struct survey *survey, const struct subject *subj
            subject->member.kind != PROGRAM_PYTHON;
 }
 
-static void drop_the_dead(struct survey *survey)
+static void find_the_dead(struct survey *survey)
 {
-    size_t kept = 0;
     for (size_t i = 0; i < survey->lineage.members.count; i++) {
         struct subject *subject = subject_at(survey, i);
         bool resting = is_bystander(survey, subject) &&
                        subject->refreshed_ns - subject->executed_ns >= BYSTANDER_NS &&
                        survey->now_ns - subject->refreshed_ns < BYSTANDER_NS;
-        if (resting || subject_refresh(subject, survey->now_ns)) {
+        if (!subject->dead && !resting)
+            subject->dead = !subject_refresh(subject, survey->now_ns);
+    }
+}
+
+static void drop_the_dead(struct survey *survey)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < survey->lineage.members.count; i++) {
+        struct subject *subject = subject_at(survey, i);
+        uint64_t pid = (uint64_t)subject->member.process.pid;
+        if (subject->dead && index_find(&survey->subjects, pid) == subject)
+            index_remove(&survey->subjects, pid);
+        if (!subject->dead || subject->held)
             survey->lineage.members.items[kept++] = &subject->member;
-        } else {
-            index_remove(&survey->subjects, (uint64_t)subject->member.process.pid);
-            free(subject);
-        }
+        else
+            subject_free(subject);
     }
     survey->lineage.members.count = kept;
+}
+
+/* A region names its own ancestors, so one user must not be able to join another's job by it. */
+static bool may_descend_from(const struct offer *offer, const struct subject *ancestor)
+{
+    char path[32];
+    struct stat folder;
+    snprintf(path, sizeof(path), "/proc/%d", ancestor->member.process.pid);
+    return !offer->uid || offer->uid == geteuid() ||
+           (stat(path, &folder) == 0 && folder.st_uid == offer->uid);
+}
+
+/* The nearest of the sender's ancestors that is in scope, or NULL. All of them are held. */
+static struct subject *hold_ancestors(struct survey *survey, const struct offer *offer)
+{
+    const struct scope *scope = &survey->scope;
+    const int32_t *ancestors = offer->attachment->origin.ancestors;
+    struct subject *nearest = NULL;
+    for (size_t i = 0; i < REGION_ANCESTORS && ancestors[i] > 0; i++) {
+        bool adopted = scope->command && ancestors[i] == getpid();
+        struct subject *ancestor = admit(survey, adopted ? scope->pids[0] : ancestors[i], 0);
+        if (!ancestor || !may_descend_from(offer, ancestor))
+            continue;
+        ancestor->held = true;
+        nearest = nearest ? nearest : ancestor;
+    }
+    return nearest;
+}
+
+static struct subject *find_sender(struct survey *survey, const struct offer *offer)
+{
+    struct subject *subject = admit(survey, offer->pid, 0);
+    if (!offer->attachment)
+        return subject;
+    struct subject *parent = hold_ancestors(survey, offer);
+    if (subject && subject->stat.start_ticks == offer->attachment->origin.start_ticks)
+        return subject;
+    struct proc_stat stat;
+    bool alive = procfs_stat(offer->pid, 0, &stat) == 0 && procfs_is_alive(&stat);
+    if (alive || offer->pid <= 0 || !(parent || survey->scope.all))
+        return NULL; /* If it is in scope, a search will find the region. */
+    subject = recorder_revive(offer, parent);
+    index_put(&survey->subjects, (uint64_t)offer->pid, subject);
+    *ARRAY_PUSH(&survey->lineage.members) = &subject->member;
+    return subject;
+}
+
+static void take_offers(struct survey *survey)
+{
+    struct offer offer;
+    for (size_t i = 0; i < OFFERS_MAX && offers_take(survey->offers, &offer); i++) {
+        struct subject *subject = find_sender(survey, &offer);
+        if (subject) {
+            subject->held = true;
+            recorder_accept(subject, &offer);
+        } else {
+            attachment_release(offer.attachment);
+        }
+    }
+}
+
+static void find_recorders(struct survey *survey)
+{
+    for (size_t i = 0; i < survey->lineage.members.count; i++) {
+        struct subject *subject = subject_at(survey, i);
+        if (subject->member.kind > PROGRAM_LAUNCHER && !is_bystander(survey, subject))
+            recorder_search(subject, survey->now_ns);
+        recorder_read_rank(subject);
+    }
 }
 
 /* Children first, so that a parent's variables are never older than those that it passed on. */
@@ -177,9 +260,14 @@ bool survey_update(struct survey *survey)
     survey->now_ns = clock_read_ns(CLOCK_BOOTTIME);
     if (!survey->first_ns)
         survey->first_ns = survey->now_ns;
+    /* A process offers before it dies, so in this order no offer finds its subject dropped. */
+    find_the_dead(survey);
+    if (survey->offers)
+        take_offers(survey);
     drop_the_dead(survey);
     admit_newcomers(survey);
     read_environments(survey);
+    find_recorders(survey);
     lineage_classify(&survey->lineage, survey->now_ns);
     uint64_t renumbered_ns = survey->lineage.renumbered_ns;
     return renumbered_ns <= survey->first_ns || survey->now_ns - renumbered_ns >= SETTLE_NS;
@@ -188,11 +276,41 @@ bool survey_update(struct survey *survey)
 const struct process *survey_next(const struct survey *survey, size_t *position)
 {
     while (*position < survey->lineage.members.count) {
-        const struct process *process = &survey->lineage.members.items[(*position)++]->process;
-        if (process->seat)
-            return process;
+        const struct subject *subject = subject_at(survey, (*position)++);
+        if (subject->member.process.seat && !subject->revived)
+            return &subject->member.process;
     }
     return NULL;
+}
+
+int survey_listen(struct survey *survey)
+{
+    const struct scope *scope = &survey->scope;
+    survey->offers = offers_new();
+    /* Where another agent listens already, searches find all but the short-lived. */
+    if (scope->command || !scope->pid_count)
+        offers_listen(survey->offers, scope->command ? getpid() : 1);
+    for (size_t i = 0; !scope->command && i < scope->pid_count; i++)
+        offers_listen(survey->offers, scope->pids[i]);
+    return offers_fd(survey->offers);
+}
+
+bool survey_hand_over(struct survey *survey,
+                      bool (*take)(void *context, const struct process *, struct attachment *),
+                      void *context)
+{
+    bool kept_the_dead = false;
+    for (size_t i = 0; i < survey->lineage.members.count; i++) {
+        struct subject *subject = subject_at(survey, i);
+        const struct process *process = &subject->member.process;
+        const struct attachments *attachments = &subject->attachments;
+        while (process->seat && subject->handed_over < attachments->list.count &&
+               take(context, process, attachments->list.items[subject->handed_over]))
+            subject->handed_over++;
+        subject->held = process->seat && subject->handed_over < attachments->list.count;
+        kept_the_dead |= subject->dead;
+    }
+    return kept_the_dead;
 }
 
 bool survey_is_opaque(const struct survey *survey, const struct process *process)
@@ -247,8 +365,11 @@ void survey_free(struct survey *survey)
     if (!survey)
         return;
     guard_free(survey->guard);
+    offers_free(survey->offers);
+    for (size_t i = 0; i < survey->lineage.members.count; i++)
+        subject_free(subject_at(survey, i));
     lineage_free(&survey->lineage);
-    index_free_with_values(&survey->subjects);
+    index_free(&survey->subjects);
     index_free(&survey->strangers);
     index_free(&survey->wanted);
     free(survey->cgroup);

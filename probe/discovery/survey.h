@@ -8,6 +8,7 @@
 #include "metrics/process.h"
 #include "probe/discovery/scope.h"
 
+struct attachment;
 struct survey;
 
 /* Fails if a pid or the cgroup does not exist. */
@@ -19,6 +20,17 @@ bool survey_update(struct survey *survey);
 
 /* The living processes that belong to a job, in turn: start `position` at 0. NULL at the end. */
 const struct process *survey_next(const struct survey *survey, size_t *position);
+
+/* Starts to take offers of client regions. Returns a descriptor that is readable at one, or -1. */
+int survey_listen(struct survey *survey);
+
+/*
+ * Gives each new client region of a job's process to `take`, which returns false to be given it
+ * again later. Returns whether another look is due soon, since the dead were kept for this.
+ */
+bool survey_hand_over(struct survey *survey,
+                      bool (*take)(void *context, const struct process *, struct attachment *),
+                      void *context);
 
 /* Whether it hangs so that not even its environment could be read, which leaves its role a guess.
  */

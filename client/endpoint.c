@@ -1,0 +1,158 @@
+/* The nineteen endpoint metrics, and when each is recorded. */
+#include "cell.h"
+#include "rankscope.h"
+
+#include <string.h>
+
+/* Each verb has three metrics in a row. A broadcast has no latency, so the size takes its place. */
+enum metric {
+    STARTS,
+    LATENCY,
+    ERRORS,
+    METRICS_PER_VERB
+};
+#define METRIC(verb, metric) ((size_t)(verb)*METRICS_PER_VERB + (metric))
+#define MESSAGE_SIZE METRIC(RS_BROADCAST, LATENCY)
+#define PANICS METRIC(RS_HANDLE + 1, 0)
+
+#define VERB(verb, name)                                                                           \
+    [METRIC(verb, STARTS)] = "endpoint_" name "_throughput",                                       \
+                  [METRIC(verb, LATENCY)] = "endpoint_" name "_latency_us_histogram",              \
+                  [METRIC(verb, ERRORS)] = "endpoint_" name "_error"
+
+static const char *const names[ENDPOINT_SERIES] = {
+    VERB(RS_CALL, "call"),
+    VERB(RS_CALL_ONE, "call_one"),
+    VERB(RS_CHOOSE, "choose"),
+    VERB(RS_STREAM, "stream"),
+    [METRIC(RS_BROADCAST, STARTS)] = "endpoint_broadcast_throughput",
+    [MESSAGE_SIZE] = "endpoint_message_size",
+    [METRIC(RS_BROADCAST, ERRORS)] = "endpoint_broadcast_error",
+    [METRIC(RS_HANDLE, STARTS)] = "endpoint_actor_count",
+    [METRIC(RS_HANDLE, LATENCY)] = "endpoint_actor_latency_us_histogram",
+    [METRIC(RS_HANDLE, ERRORS)] = "endpoint_actor_error",
+    [PANICS] = "endpoint_actor_panic",
+};
+
+/* Its text is an empty name, and then the labels that its series get. */
+struct rs_endpoint *rs_endpoint(const char *method, const char *actor)
+{
+    const char *labels[] = {"actor", actor ? actor : "", "method", method ? method : "", NULL};
+    return (void *)rs_symbol_labelled(NAME_ENDPOINT, "", labels);
+}
+
+__attribute__((cold)) static const struct symbol *define_series(struct symbol *endpoint,
+                                                                size_t metric)
+{
+    if (!endpoint)
+        return NULL;
+    const char *labels[5] = {0}, *word = endpoint->text;
+    for (size_t i = 0; i < 4; i++)
+        labels[i] = word += strlen(word) + 1;
+    enum name_kind kind = metric % METRICS_PER_VERB == LATENCY ? NAME_HISTOGRAM : NAME_COUNTER;
+    const struct symbol *series = rs_symbol_labelled(kind, names[metric], labels);
+    STORE(endpoint->series[metric], series);
+    return series;
+}
+
+static inline const struct symbol *series_of(struct rs_endpoint *handle, size_t metric)
+{
+    struct symbol *endpoint = (struct symbol *)handle;
+    const struct symbol *series = endpoint ? LOAD(endpoint->series[metric]) : NULL;
+    return series ? series : define_series(endpoint, metric);
+}
+
+static inline void note_start(struct writer *writer, struct rs_endpoint *endpoint,
+                              enum rs_verb verb, int64_t size)
+{
+    if (size >= 0)
+        rs_cell_record(writer, series_of(endpoint, MESSAGE_SIZE), (double)size);
+    if (verb != RS_BROADCAST)
+        rs_cell_add(writer, series_of(endpoint, METRIC(verb, STARTS)), 1);
+}
+
+static inline void note_outcome(struct writer *writer, struct rs_endpoint *endpoint,
+                                enum rs_verb verb, double latency_us, enum rs_outcome outcome)
+{
+    if (verb != RS_BROADCAST)
+        rs_cell_record(writer, series_of(endpoint, METRIC(verb, LATENCY)), latency_us);
+    else if (outcome == RS_OK)
+        rs_cell_add(writer, series_of(endpoint, METRIC(verb, STARTS)), 1);
+    if (outcome == RS_ERROR || outcome == RS_PANIC)
+        rs_cell_add(writer, series_of(endpoint, METRIC(verb, ERRORS)), 1);
+    if (outcome == RS_PANIC && verb == RS_HANDLE)
+        rs_cell_add(writer, series_of(endpoint, PANICS), 1);
+}
+
+static struct rs_request begin(struct rs_endpoint *endpoint, enum rs_verb verb, int64_t size)
+{
+    struct writer *writer = rs_writer();
+    if (writer)
+        note_start(writer, endpoint, verb, size);
+    return (struct rs_request){endpoint, verb, rs_clock_ns(CLOCK_MONOTONIC)};
+}
+
+static void finish(const struct rs_request *request, enum rs_outcome outcome)
+{
+    if (!request->endpoint)
+        return;
+    double latency_us = (double)(int64_t)(rs_clock_ns(CLOCK_MONOTONIC) - request->start_ns) * 1e-3;
+    struct writer *writer = rs_writer();
+    if (writer)
+        note_outcome(writer, request->endpoint, request->verb, latency_us, outcome);
+}
+
+struct rs_request rs_call(struct rs_endpoint *endpoint, int64_t size)
+{
+    return begin(endpoint, RS_CALL, size);
+}
+
+struct rs_request rs_call_one(struct rs_endpoint *endpoint, int64_t size)
+{
+    return begin(endpoint, RS_CALL_ONE, size);
+}
+
+struct rs_request rs_choose(struct rs_endpoint *endpoint, int64_t size)
+{
+    return begin(endpoint, RS_CHOOSE, size);
+}
+
+struct rs_request rs_stream(struct rs_endpoint *endpoint, int64_t size)
+{
+    return begin(endpoint, RS_STREAM, size);
+}
+
+struct rs_request rs_broadcast(struct rs_endpoint *endpoint, int64_t size)
+{
+    return begin(endpoint, RS_BROADCAST, size);
+}
+
+struct rs_request rs_handle(struct rs_endpoint *endpoint)
+{
+    return begin(endpoint, RS_HANDLE, RS_NO_SIZE);
+}
+
+void rs_reply(const struct rs_request *stream, enum rs_outcome outcome)
+{
+    if (stream->verb == RS_STREAM)
+        finish(stream, outcome);
+}
+
+void rs_end(struct rs_request *request, enum rs_outcome outcome)
+{
+    if (request->verb != RS_STREAM)
+        finish(request, outcome);
+    request->endpoint = NULL;
+}
+
+void rs_record(struct rs_endpoint *endpoint, enum rs_verb verb, int64_t size, double latency_us,
+               enum rs_outcome outcome)
+{
+    struct writer *writer = rs_writer();
+    if ((unsigned)verb > RS_HANDLE) {
+        rs_drop(DROP_VALUES);
+    } else if (writer) {
+        note_start(writer, endpoint, verb, size);
+        note_outcome(writer, endpoint, verb, latency_us, outcome);
+    }
+}

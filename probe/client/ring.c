@@ -1,0 +1,67 @@
+#include "probe/client/ring.h"
+
+#include "base/memory.h"
+#include "client/region.h"
+
+#include <string.h>
+
+#define LOSS_MAX (UINT64_C(1) << 40) /* Any more is a counter that was scribbled on. */
+
+void ring_begin(struct ring *ring, uint64_t now_ns)
+{
+    ring->end = LOAD(*ring->written);
+    uint64_t behind = ring->end - ring->position;
+    if (behind > ring->capacity) {
+        ring->lost += behind > LOSS_MAX ? 1 : behind - ring->capacity;
+        ring->position = ring->end - MIN(ring->end, ring->capacity);
+    }
+    if (now_ns == UINT64_MAX)
+        ring->patient_before = ring->end;
+}
+
+static bool is_worth_waiting_for(struct ring *ring, uint64_t now_ns)
+{
+    if (ring->position >= ring->patient_before) {
+        ring->patient_before = ring->end;
+        ring->patient_until_ns = now_ns + RING_PATIENCE_NS;
+    }
+    return now_ns < ring->patient_until_ns;
+}
+
+bool ring_next(struct ring *ring, uint64_t now_ns, void *entry)
+{
+    size_t words = ring->entry_size / sizeof(uint64_t);
+    while (ring->position != ring->end) {
+        _Atomic uint64_t *slot = ring->slots + ring->position % ring->capacity * (1 + words);
+        uint64_t wanted = ring->position + 1, stamp = LOAD(slot[0]);
+        if (stamp < wanted && is_worth_waiting_for(ring, now_ns))
+            return false;
+        for (size_t i = 0; stamp == wanted && i < words; i++) {
+            uint64_t word = LOAD(slot[1 + i]);
+            memcpy((char *)entry + i * sizeof(word), &word, sizeof(word));
+        }
+        ring->position++;
+        if (stamp == wanted && LOAD(slot[0]) == wanted)
+            return true;
+        ring->lost++;
+    }
+    return false;
+}
+
+void ring_commit(struct ring *ring)
+{
+    STORE(*ring->progress, ring->position);
+}
+
+bool allowance_take(struct allowance *allowance, uint64_t now_ns, double amount)
+{
+    if (now_ns != UINT64_MAX) {
+        double earned = (double)(now_ns - allowance->at_ns) / SECOND * allowance->per_second;
+        allowance->used = MAX(allowance->used - earned, 0);
+        allowance->at_ns = now_ns;
+    }
+    if (allowance->used + amount > allowance->burst)
+        return false;
+    allowance->used += amount;
+    return true;
+}
