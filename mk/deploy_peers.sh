@@ -47,7 +47,7 @@ debian_peer() {
         as_root mv "$target.part" "$target"
 }
 
-apt_install dpkg-dev fish git mandoc openmpi-bin zsh || echo "Going on without some peers." >&2
+apt_install fish git mandoc openmpi-bin zsh || echo "Going on without some peers." >&2
 is_installed systemd || unpacked_peer systemd systemd || echo "Going on without systemd." >&2
 slurm_peer || echo "Going on without Slurm." >&2
 

@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages for building, testing and linting.
+# With the argument `build`, only those for building and packaging.
 set -euo pipefail
 # shellcheck source=mk/apt.sh
 source "$(dirname "$0")/apt.sh"
 
 build=(
-    'bpftool|linux-tools-generic' clang gcc libc6-dev make pkg-config
+    'bpftool|linux-tools-generic' clang dpkg-dev gcc libc6-dev make pkg-config
     libbpf-dev libelf-dev libiberty-dev libjson-c-dev libmicrohttpd-dev
     'libmsgpack-c-dev|libmsgpack-dev'
     libcurl4-openssl-dev protobuf-c-compiler
@@ -14,4 +15,8 @@ build=(
 tests=(ca-certificates g++ iproute2 libcmocka-dev libdw-dev procps python3 python3-venv)
 linters=(clang-format clang-tidy shellcheck)
 
-apt_install "${build[@]}" "${tests[@]}" "${linters[@]}"
+if [ "${1:-}" = build ]; then
+    apt_install "${build[@]}"
+else
+    apt_install "${build[@]}" "${tests[@]}" "${linters[@]}"
+fi

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#define ATTEMPTS_PER_REQUEUE 1000
+
 static const char *const number_names[NUMBER_VARIABLES] = {
     [VAR_RANK] = "RANK=",
     [VAR_LOCAL_RANK] = "LOCAL_RANK=",
@@ -21,6 +23,7 @@ static const char *const number_names[NUMBER_VARIABLES] = {
     [VAR_SLURM_PROCID] = "SLURM_PROCID=",
     [VAR_SLURM_LOCALID] = "SLURM_LOCALID=",
     [VAR_SLURM_NTASKS] = "SLURM_NTASKS=",
+    [VAR_SLURM_RESTART_COUNT] = "SLURM_RESTART_COUNT=",
     [VAR_COMPLETION_INDEX] = "JOB_COMPLETION_INDEX=",
     [VAR_MASTER_PORT] = "MASTER_PORT=",
 };
@@ -101,12 +104,10 @@ static bool launcher_is_new(enum launcher launcher, const struct variables *own,
 static void name_job(const struct variables *variables, struct claim *claim)
 {
     const char *run_id = variables->texts[VAR_RUN_ID];
-    const char *namespace = variables->texts[VAR_PMIX_NAMESPACE];
     const char *const names[] = {
         claim->launcher == LAUNCHER_TORCH && strcmp(run_id, "none") != 0 ? run_id : "",
-        claim->launcher == LAUNCHER_OPEN_MPI ? namespace : "",
         variables->texts[VAR_SLURM_JOB_ID],
-        namespace,
+        variables->texts[VAR_PMIX_NAMESPACE],
     };
     for (size_t i = 0; i < LENGTH(names); i++) {
         if (*names[i]) {
@@ -124,6 +125,14 @@ static void name_job(const struct variables *variables, struct claim *claim)
                                                                 : host);
 }
 
+/* A job that Slurm requeues keeps its id, and its launcher counts restarts from 0 again. */
+static int32_t find_attempt(const struct variables *variables, const struct numbering *names)
+{
+    int64_t requeues = MAX(number(variables, VAR_SLURM_RESTART_COUNT), 0);
+    int32_t restarts = number(variables, names->attempt);
+    return MIN(restarts < 0 ? requeues : requeues * ATTEMPTS_PER_REQUEUE + restarts, RANK_MAX);
+}
+
 bool claim_find(const struct variables *own, const struct variables *inherited, struct claim *claim)
 {
     for (enum launcher launcher = LAUNCHER_NONE + 1; launcher < LAUNCHER_DECLARED; launcher++) {
@@ -132,7 +141,7 @@ bool claim_find(const struct variables *own, const struct variables *inherited, 
         const struct numbering *names = &numberings[launcher];
         *claim = (struct claim){
             .launcher = launcher,
-            .attempt = MAX(number(own, names->attempt), 0),
+            .attempt = find_attempt(own, names),
             .rank = number(own, names->rank),
             .local_rank = number(own, names->local_rank),
             .world_size = number(own, names->world_size),

@@ -83,7 +83,11 @@ TEST(each_launcher_gives_rank_local_rank_world_size_and_job)
         {SLURM_TASK "LOCAL_RANK=0 WORLD_SIZE=2", "4711", 1, 0, 2, 0, JOB_NAMED},
         {SLURM_TASK "OMPI_COMM_WORLD_RANK=5 OMPI_COMM_WORLD_LOCAL_RANK=2 OMPI_COMM_WORLD_SIZE=6 "
                     "PMIX_NAMESPACE=prte@1",
-         "prte@1", 5, 2, 6, 0, JOB_NAMED},
+         "4711", 5, 2, 6, 0, JOB_NAMED},
+        {"OMPI_COMM_WORLD_RANK=5 PMIX_NAMESPACE=prte@1", "prte@1", 5, -1, 0, 0, JOB_NAMED},
+        {SLURM_TASK "SLURM_RESTART_COUNT=2", "4711", 1, 0, 2, 2, JOB_NAMED},
+        {TORCH_JOB "RANK=3 LOCAL_RANK=1 TORCHELASTIC_RESTART_COUNT=1 SLURM_RESTART_COUNT=2", "run7",
+         3, 1, 4, 2001, JOB_NAMED},
         {SLURM_TASK "PMI_RANK=5 MPI_LOCALRANKID=2 PMI_SIZE=6", "4711", 5, 2, 6, 0, JOB_NAMED},
         {"JOB_COMPLETION_INDEX=9", "unnamed", 9, -1, 0, 0, JOB_ADDRESSED},
         {"RANK=7 WORLD_SIZE=4 RANK=1", "unnamed", 7, -1, 0, 0, JOB_ADDRESSED},
