@@ -37,6 +37,9 @@ install-share: $(MANUALS)
 	install -D -m 644 $(BUILD)/packaging/completion.fish "$(SHARE)/fish/vendor_completions.d/rankscope.fish"
 	find $(wildcard README.md) docs deploy examples -type f ! -name '*.pyc' \
 		-exec install -D -m 644 {} "$(SHARE)/doc/rankscope/{}" ';'
+	install -d "$(SHARE)/rankscope"
+	tar -czf "$(SHARE)/rankscope/client.tar.gz" --sort=name --owner=0 --group=0 --numeric-owner \
+		--mtime=@$(SOURCE_DATE_EPOCH) --exclude=build --exclude='*.egg-info' --exclude=__pycache__ client
 	for unit in deploy/systemd/*.service; do \
 		sed 's|/usr/bin/rankscope|$(PREFIX)/bin/rankscope|' $$unit | \
 		install -D -m 644 /dev/stdin "$(DESTDIR)$(UNITDIR)/$${unit##*/}" || exit; done
@@ -45,7 +48,7 @@ install-share: $(MANUALS)
 uninstall:
 	@rm -rf $(STAGE)/uninstall && $(MAKE) -s install DESTDIR=$(STAGE)/uninstall
 	cd $(STAGE)/uninstall && find . ! -type d -exec rm -f "$(DESTDIR)/{}" ';'
-	rm -rf "$(SHARE)/doc/rankscope" $(STAGE)/uninstall
+	rm -rf "$(SHARE)/doc/rankscope" "$(SHARE)/rankscope" $(STAGE)/uninstall
 
 deb: all
 	@rm -rf $(STAGE)/deb

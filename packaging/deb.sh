@@ -7,7 +7,7 @@ here=$(realpath "$(dirname "$0")")
 version=$2 package=$(realpath "$3")
 cd "$1"
 
-mapfile -t programs < <(find usr/bin usr/lib -type f \( -name rankscope -o -name '*.so.*' \))
+mapfile -t programs < <(find "$PWD/usr" -type f \( -path '*/bin/rankscope' -o -name '*.so.*' \))
 strip --strip-unneeded "${programs[@]}"
 gzip -9n usr/share/man/man1/*.1
 install -d -m 755 DEBIAN etc etc/rankscope
