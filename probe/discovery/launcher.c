@@ -159,11 +159,7 @@ void claim_declare(struct claim *claim, const struct declaration *declared,
                    const struct variables *variables)
 {
     if (claim->launcher == LAUNCHER_NONE) {
-        struct claim named = {0};
-        name_job(variables, &named);
-        if (named.naming == JOB_NAMED || *variables->texts[VAR_MASTER_ADDR])
-            memcpy(claim->job, named.job, sizeof(claim->job));
-        claim->naming = named.naming;
+        name_job(variables, claim);
         claim->world_size = 0;
     }
     int32_t world_size = declared->world_size ? declared->world_size : claim->world_size;

@@ -56,12 +56,8 @@ static bool find_claim(const struct member *member, const struct seat *outer, st
     bool claims = claim_find(&member->variables, &member->inherited, claim);
     if (!member->declared.made)
         return claims;
-    if (!claims && outer) {
-        *claim = outer->claim;
-    } else if (!claims) {
-        *claim = (struct claim){0};
-        TEXT_COPY(claim->job, member->title);
-    }
+    if (!claims)
+        *claim = outer ? outer->claim : (struct claim){0};
     claim_declare(claim, &member->declared, &member->variables);
     return true;
 }
