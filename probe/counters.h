@@ -1,0 +1,12 @@
+/* A process's scheduler, I/O and throttling counters. None of these files takes its memory lock. */
+#pragma once
+
+#include "base/buffer.h"
+#include "health/tracker.h"
+
+/* Fills in those of thread `counters->tid` and of the process. Returns 0 or -errno. */
+int counters_read(int32_t pid, struct counters *counters, struct buffer *scratch);
+
+/* The cpu.stat of the nearest cgroup that limits the process's CPU time, or NULL. Free it. */
+char *counters_find_quota(int32_t pid, struct buffer *scratch);
+void counters_read_quota(const char *path, struct counters *counters, struct buffer *scratch);
