@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/text.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -121,7 +122,7 @@ static int load(struct loader *loader, uint32_t hz, struct error *err)
            MIN((size_t)sysconf(_SC_NPROCESSORS_ONLN) * RING_BYTES_PER_CPU, RING_BYTES_MAX))
         ring_bytes *= 2;
     bpf_map__set_max_entries(skeleton->maps.records, (uint32_t)ring_bytes);
-    skeleton->rodata->wake_at_bytes = ring_bytes / 4;
+    skeleton->rodata->wake_at_bytes = ring_bytes * 3 / 8;
     skeleton->rodata->agent_pid_namespace = (uint32_t) namespace.st_ino;
     bpf_program__set_autoattach(skeleton->progs.list_threads, false);
     int rc = sampler_bpf__load(skeleton);
@@ -171,12 +172,27 @@ int loader_wake_fd(const struct loader *loader)
     return loader->wake_fd;
 }
 
-void loader_drain(struct loader *loader)
+void loader_acknowledge_wake(struct loader *loader)
 {
     struct epoll_event event;
     epoll_wait(loader->wake_fd, &event, 1, 0);
+}
+
+void loader_drain(struct loader *loader)
+{
     loader->drained = 0;
     ring_buffer__consume(loader->ring);
+}
+
+const char *loader_name_address(struct loader *loader, uint64_t address)
+{
+    char *name = loader->skeleton->bss->kernel_name;
+    loader->skeleton->bss->kernel_address = address;
+    LIBBPF_OPTS(bpf_test_run_opts, options);
+    if (bpf_prog_test_run_opts(bpf_program__fd(loader->skeleton->progs.name_address), &options))
+        return "";
+    name[strcspn(name, " ")] = '\0'; /* Its module follows. */
+    return text_starts_with(name, "0x") ? "" : name;
 }
 
 int loader_watch(struct loader *loader, pid_t pid, const struct watch *watch)

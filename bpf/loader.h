@@ -24,9 +24,13 @@ int loader_open(struct loader **loader, uint32_t hz, struct loader_sink sink, st
 /* A listing holds a reference, since a blocked read can outlive the sampler. */
 void loader_release(struct loader *loader);
 
-/* Readable when records should not wait for the next drain. */
+/* Readable when records should not wait for their turn, until that is acknowledged. */
 int loader_wake_fd(const struct loader *loader);
+void loader_acknowledge_wake(struct loader *loader);
 void loader_drain(struct loader *loader);
+
+/* The kernel function at an address, or "". It lasts until the next call. */
+const char *loader_name_address(struct loader *loader, uint64_t address);
 
 /* Returns 0, or -E2BIG if WATCHED_MAX processes are watched already. */
 int loader_watch(struct loader *loader, pid_t pid, const struct watch *watch);

@@ -9,6 +9,7 @@
 #include "bpf/python_walk.h"
 
 #include <linux/bpf.h>
+#include <linux/bpf_perf_event.h>
 
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
@@ -17,6 +18,8 @@
 #define PID_LEVELS_MAX 8
 #define EAGER_SAMPLES 4
 #define SEEN_CODE_SLOTS 65536
+#define SEEN_CODE_DEPTH 48 /* New code is at the inner end of a stack. */
+#define ROOT_PID_NAMESPACE 0xeffffffc
 
 /* The kernel offers its helpers for reading memory only to programs that declare this. */
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -39,10 +42,12 @@ MAP(sample_cost_ns, BPF_MAP_TYPE_PERCPU_ARRAY, 1, 0, __u32, __u64);
 /* Recently seen fingerprints. New code is read at once: a module's is freed after its import. */
 static __u32 seen_code[SEEN_CODE_SLOTS];
 
+__u64 kernel_address;
+char kernel_name[KERNEL_NAME_SIZE];
+
 struct scratch {
     struct walk walk;
     __u64 thread_pointer, interpreter, thread;
-    __u32 has_new_code;
     struct python_frame frames[PYTHON_FRAMES_MAX];
 };
 
@@ -69,7 +74,7 @@ WALK_INLINE long walk_read(struct walk *walk, void *to, __u32 size, __u64 addres
 }
 
 /* A task's number in the agent's PID namespace, or 0 if it is outside. */
-static __noinline int number_of(struct task_struct *task)
+static __noinline int number_in_namespace(struct task_struct *task)
 {
     struct pid *pid = BPF_CORE_READ(task, thread_pid);
     __u32 deepest = BPF_CORE_READ(pid, level);
@@ -83,9 +88,16 @@ static __noinline int number_of(struct task_struct *task)
     return 0;
 }
 
+static __always_inline int number_of(struct task_struct *task)
+{
+    return agent_pid_namespace == ROOT_PID_NAMESPACE ? task->pid : number_in_namespace(task);
+}
+
 static __always_inline struct watch *find_watch(struct task_struct *task, __u32 *pid)
 {
-    *pid = number_of(BPF_CORE_READ(task, group_leader));
+    *pid = agent_pid_namespace == ROOT_PID_NAMESPACE
+               ? task->tgid
+               : number_in_namespace(BPF_CORE_READ(task, group_leader));
     return bpf_map_lookup_elem(&watches, pid);
 }
 
@@ -159,13 +171,8 @@ __noinline int climb_step(void)
     struct python_frame *frame = &s->frames[depth];
     if (!walk_step(&s->walk, frame))
         return 0;
-    if (frame->code) {
-        __u32 fingerprint = walk_fingerprint(&s->walk, frame->code);
-        __u32 *seen = &seen_code[(fingerprint >> 1) % SEEN_CODE_SLOTS];
-        frame->fingerprint = fingerprint;
-        if (*seen != fingerprint)
-            s->has_new_code = *seen = fingerprint;
-    }
+    if (frame->code)
+        frame->fingerprint = walk_fingerprint(&s->walk, frame->code);
     return 1;
 }
 
@@ -185,11 +192,25 @@ __noinline int climb_all(void)
     return 1;
 }
 
+/* A loop of its own, with no call in it, so that its cache misses overlap. */
+__noinline int note_new_code(void)
+{
+    struct scratch *s = only_entry(&scratches);
+    __u32 changed = 0;
+    for (__u32 i = 0; s && i < SEEN_CODE_DEPTH && i < s->walk.depth; i++) {
+        __u32 fingerprint = s->frames[i].fingerprint;
+        __u32 *seen = &seen_code[(fingerprint >> 1) % SEEN_CODE_SLOTS];
+        changed |= (*seen ^ fingerprint) & -(fingerprint & 1); /* Only a shim's is even. */
+        *seen = fingerprint;
+    }
+    return changed != 0;
+}
+
 static __always_inline void walk_python(struct scratch *s, const struct watch *watch,
                                         const struct thread_state *thread)
 {
     walk_from(&s->walk, 0);
-    s->thread = s->has_new_code = 0;
+    s->thread = 0;
     if (!watch->python_runtime)
         return;
     s->walk.layout = watch->python;
@@ -260,7 +281,7 @@ DEFINE_EMIT(48)
 DEFINE_EMIT(160)
 _Static_assert(USER_STACK_MAX + PYTHON_FRAMES_MAX * sizeof(struct python_frame) <= 160 * 1024, "");
 
-static __always_inline int take_sample(void *context, __u64 now_ns)
+static __always_inline int take_sample(struct bpf_perf_event_data *context, __u64 now_ns)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     __u32 pid;
@@ -272,7 +293,10 @@ static __always_inline int take_sample(void *context, __u64 now_ns)
 
     struct thread_state *thread = &head->at.thread;
     describe(task, pid, thread);
-    thread->kernel_depth = bpf_get_stack(context, head->at.kernel, sizeof(head->at.kernel), 0) >> 3;
+    thread->kernel_depth = 0;
+    if ((__s64)context->regs.rip < 0)
+        thread->kernel_depth =
+            bpf_get_stack(context, head->at.kernel, sizeof(head->at.kernel), 0) >> 3;
     walk_python(s, watch, thread);
     head->type = RECORD_SAMPLE;
     head->taken_ns = now_ns;
@@ -282,11 +306,12 @@ static __always_inline int take_sample(void *context, __u64 now_ns)
     head->python_cframe = s->walk.cframe;
 
     __u64 flags = BPF_RB_NO_WAKEUP;
-    if (watch->eager || s->has_new_code ||
+    if (note_new_code() || watch->eager || watch->code_pages != thread->code_pages ||
         bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) > wake_at_bytes)
         flags = BPF_RB_FORCE_WAKEUP;
     if (watch->eager)
         watch->eager--;
+    watch->code_pages = thread->code_pages;
     __u64 size = head->stack_size + s->walk.depth * sizeof(struct python_frame);
     int rc = size <= 8 * 1024    ? emit_8(flags)
              : size <= 20 * 1024 ? emit_20(flags)
@@ -298,7 +323,7 @@ static __always_inline int take_sample(void *context, __u64 now_ns)
 }
 
 SEC("perf_event")
-int sample(void *context)
+int sample(struct bpf_perf_event_data *context)
 {
     __u64 started_ns = bpf_ktime_get_ns(), *cost_ns = only_entry(&sample_cost_ns);
     take_sample(context, started_ns);
@@ -331,6 +356,15 @@ int list_threads(struct bpf_iter__task *context)
     __u64 total = sizeof(record->thread) + (size < 0 ? 0 : size);
     if (total <= sizeof(*record))
         bpf_seq_write(context->meta->seq, record, total);
+    return 0;
+}
+
+/* The agent runs this. It is far cheaper than /proc/kallsyms, and knows modules loaded later. */
+SEC("syscall")
+int name_address(void *context)
+{
+    static const char format[] = "%ps";
+    bpf_snprintf(kernel_name, sizeof(kernel_name), format, &kernel_address, sizeof(kernel_address));
     return 0;
 }
 

@@ -7,6 +7,7 @@
 #define THREADS_MAX 32768           /* Threads that the programs remember. */
 #define USER_STACK_MAX (128 * 1024) /* Bytes copied from one stack. */
 #define KERNEL_FRAMES_MAX 64
+#define KERNEL_NAME_SIZE 512
 #define PYTHON_FRAMES_MAX 1280
 #define PYTHON_THREADS_MAX 4096 /* Searched for the one that was interrupted. */
 #define RED_ZONE 128            /* Below the stack pointer, and still in use. */
@@ -53,6 +54,7 @@ struct python_stack_layout {
 /* A watched process. */
 struct watch {
     __u64 python_runtime; /* The address of _PyRuntime, or 0 for native stacks only. */
+    __u64 code_pages;     /* At its last sample. */
     struct python_stack_layout python;
     __u32 sampled; /* If not, only its forks, execs and exit are reported. */
     __u32 eager;   /* This many more samples wake the agent, so that a short life gets names. */

@@ -6,9 +6,10 @@
 #include "probe/assembler.h"
 
 #define EVALUATOR "_PyEval_EvalFrameDefault"
+#define PREFETCH_BYTES (24 * KIB)
 #define REFRESH_GAP_MIN_NS (100 * MILLISECOND) /* After a stack that could not be unwound. */
 #define REFRESH_AGE_MIN_NS (2 * SECOND)        /* In case one library has replaced its twin. */
-#define REFRESH_COST_SHARE 10000               /* Such refreshes take 1 part in this of a core. */
+#define REFRESH_COST_SHARE 30000               /* Such refreshes take 1 part in this of a core. */
 
 _Static_assert(KERNEL_FRAMES_MAX + NATIVE_FRAMES_MAX + PYTHON_FRAMES_MAX + 4 <= STACK_DEPTH_MAX,
                "");
@@ -19,7 +20,7 @@ struct group {
 };
 
 struct assembler {
-    struct kallsyms kallsyms;
+    struct kernel_frames kernel;
     struct frame *truncated, *unknown_python, *running, *exiting;
     struct native_stack native;
     struct group groups[PYTHON_FRAMES_MAX];
@@ -33,11 +34,10 @@ static struct frame *note(const char *name)
     return frame_new(&(struct frame){.kind = FRAME_NOTE, .name = name});
 }
 
-struct assembler *assembler_new(bool kernel_addresses)
+struct assembler *assembler_new(struct loader *loader)
 {
     struct assembler *assembler = NEW(struct assembler);
-    if (kernel_addresses)
-        kallsyms_load(&assembler->kallsyms);
+    assembler->kernel.loader = loader;
     assembler->truncated = note(NOTE_TRUNCATED);
     assembler->unknown_python = note(NOTE_UNKNOWN_PYTHON);
     assembler->running = note(NOTE_RUNNING);
@@ -49,7 +49,7 @@ void assembler_free(struct assembler *assembler)
 {
     if (!assembler)
         return;
-    kallsyms_free(&assembler->kallsyms);
+    kernel_frames_free(&assembler->kernel);
     frame_release(assembler->truncated);
     frame_release(assembler->unknown_python);
     frame_release(assembler->running);
@@ -66,13 +66,13 @@ static void emit(struct assembler *a, struct frame *frame, const struct python_f
 static void emit_kernel(struct assembler *a, const struct capture *capture)
 {
     for (size_t i = 0; i < MIN(capture->kernel_depth, KERNEL_FRAMES_MAX); i++)
-        emit(a, kallsyms_frame_at(&a->kallsyms, capture->kernel[i] - (i > 0)), NULL);
+        emit(a, kernel_frames_at(&a->kernel, capture->kernel[i] - (i > 0)), NULL);
     const char *line = capture->kernel_names;
     while (line && *line && a->assembly.depth < KERNEL_FRAMES_MAX) {
         char name[256] = "";
         size_t length = strcspn(line, "\n");
         memcpy(name, line, MIN(length, sizeof(name) - 1));
-        emit(a, kallsyms_frame_named(&a->kallsyms, name), NULL);
+        emit(a, kernel_frames_named(&a->kernel, name), NULL);
         line += length + (line[length] == '\n');
     }
 }
@@ -95,6 +95,9 @@ static void unwind_native(struct assembler *a, struct target *target, const stru
     }
     if (!capture->registers.known)
         return;
+    /* The copy is in no cache, and the walk would wait for one line after another. */
+    for (size_t at = 0; at < MIN(capture->stack.size, PREFETCH_BYTES); at += 64)
+        __builtin_prefetch(capture->stack.bytes + at);
     struct code_map map = target_code_map(target);
     unwind(&map, &capture->stack, capture->registers, &a->native);
     bool copied_all = capture->stack.size < USER_STACK_MAX || a->native.depth < 8;

@@ -3,7 +3,7 @@
 
 #include "metrics/dictionary.h"
 #include "probe/capture.h"
-#include "probe/native/kallsyms.h"
+#include "probe/native/kernel_frames.h"
 #include "probe/target.h"
 
 #define NOTE_RUNNING "[running]" /* The whole stack of a running thread that only BPF can see. */
@@ -18,8 +18,8 @@ struct assembly {
 
 struct assembler;
 
-/* `kernel_addresses` says whether captures will have those, rather than names. */
-struct assembler *assembler_new(bool kernel_addresses);
+/* `loader` names kernel addresses, and is NULL if captures have none. */
+struct assembler *assembler_new(struct loader *loader);
 void assembler_free(struct assembler *assembler);
 
 /*

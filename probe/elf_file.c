@@ -5,6 +5,7 @@
 #include "base/memory.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <gelf.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -176,6 +177,7 @@ int elf_file_open(struct elf_file *file, int fd, const char *name, struct error 
     struct stat status;
     *file = (struct elf_file){.fd = fd, .size = fstat(fd, &status) ? 0 : (uint64_t)status.st_size};
 
+    posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM); /* Most reads are of a few bytes. */
     Elf64_Ehdr header;
     const char *problem = check_header(file, &header);
     if (!problem) {
@@ -223,6 +225,8 @@ int elf_file_each_symbol(const struct elf_file *file, const struct elf_symbols *
     size_t count = table->entries.size / sizeof(*chunk);
     if (count > ELF_SYMBOLS_MAX)
         return -EFBIG;
+    posix_fadvise(file->fd, (off_t)table->entries.offset, (off_t)table->entries.size,
+                  POSIX_FADV_WILLNEED);
     for (size_t done = 0; done < count;) {
         size_t step = MIN(count - done, LENGTH(chunk)), size = step * sizeof(*chunk);
         if (elf_file_read(file, table->entries.offset + done * sizeof(*chunk), chunk, size) != size)

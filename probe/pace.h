@@ -3,7 +3,8 @@
 
 #include "base/clock.h"
 
-#define PACE_INTERVAL_MAX_NS SECOND
+/* Scans come twice a second while that takes one part in this of a CPU, and else at least once. */
+#define PACE_SHARE_LEAST 400
 
 struct pace {
     uint64_t cost_ns; /* Of a typical scan. */

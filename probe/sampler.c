@@ -10,10 +10,12 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define DRAIN_INTERVAL_NS (100 * MILLISECOND)
+/* Samples cost least in batches, and a ring that fills up says so. A client's ring cannot. */
+#define DRAIN_INTERVAL_NS SECOND
+#define CLIENT_INTERVAL_NS (100 * MILLISECOND)
 
 /* Scans take one part in this many of a CPU. */
-#define SHARE_BPF 400
+#define SHARE_BPF 800
 #define SHARE_PROC 25
 /* A short run needs more scans for the same precision, and an idle job leaves CPU for them. */
 #define SHARE_BPF_EARLY 80
@@ -240,15 +242,19 @@ static void scan_and_pace(struct sampler *sampler, uint64_t now_ns)
 uint64_t sampler_poll(struct sampler *sampler)
 {
     drain(sampler);
-    INDEX_EACH (slot, &sampler->list.living)
-        client_poll(((struct watched *)slot->pointer)->client);
+    uint64_t interval_ns = DRAIN_INTERVAL_NS;
+    INDEX_EACH (slot, &sampler->list.living) {
+        struct client *client = ((struct watched *)slot->pointer)->client;
+        client_poll(client);
+        interval_ns = client ? CLIENT_INTERVAL_NS : interval_ns;
+    }
     uint64_t now_ns = clock_monotonic_ns();
     if (!sampler->list.living.count)
         return SECOND;
     if (now_ns + MILLISECOND >= sampler->scan_due_ns)
         scan_and_pace(sampler, now_ns);
     now_ns = clock_monotonic_ns();
-    return MIN(sampler->scan_due_ns - MIN(sampler->scan_due_ns, now_ns), DRAIN_INTERVAL_NS);
+    return MIN(sampler->scan_due_ns - MIN(sampler->scan_due_ns, now_ns), interval_ns);
 }
 
 void sampler_watch(struct sampler *sampler, const struct process *processes, size_t count)
@@ -335,7 +341,7 @@ int sampler_open(struct sampler **out, const struct sampler_config *config, stru
         *out = NULL;
         return rc;
     }
-    sampler->assembler = assembler_new(sampler->list.loader != NULL);
+    sampler->assembler = assembler_new(sampler->list.loader);
     if (sampler->list.loader)
         snprintf(sampler->features, sizeof(sampler->features), "python, native and kernel stacks");
     else
@@ -379,6 +385,11 @@ struct watchlist *sampler_watchlist(struct sampler *sampler)
 int sampler_wake_fd(const struct sampler *sampler)
 {
     return sampler->list.loader ? loader_wake_fd(sampler->list.loader) : -1;
+}
+
+void sampler_acknowledge_wake(struct sampler *sampler)
+{
+    loader_acknowledge_wake(sampler->list.loader);
 }
 
 bool sampler_is_full(const struct sampler *sampler)

@@ -41,8 +41,9 @@ void sampler_watch(struct sampler *sampler, const struct process *processes, siz
 void sampler_attach(struct sampler *sampler, const struct process *process,
                     struct attachment *attachment);
 
-/* Readable when sampler_poll should not wait for its time, or -1. */
+/* Readable, until that is acknowledged, when sampler_poll should not wait for its time; or -1. */
 int sampler_wake_fd(const struct sampler *sampler);
+void sampler_acknowledge_wake(struct sampler *sampler);
 
 /* Does what is due, and returns how long until it should be called again. */
 uint64_t sampler_poll(struct sampler *sampler);

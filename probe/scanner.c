@@ -1,10 +1,13 @@
 #include "probe/scanner.h"
 
+#include "base/hash.h"
 #include "probe/procfs.h"
 
 /* Where a thread's descriptor, which pthread_self() points to, has its id. */
 #define GLIBC_TID 0x2d0
 #define MUSL_TID 0x30
+
+#define RETURNS_MAX 32 /* Taken on trust, between two captures. */
 
 struct scanned_thread *scanner_thread(struct scanner *scanner, pid_t tid)
 {
@@ -136,6 +139,28 @@ static bool is_wanted_still(const struct scanner *scanner, const struct thread_v
            (view->state != 'R' || scanner->mode >= SCAN_OFF_CPU);
 }
 
+static uint64_t place_of(const struct thread_view *view, const struct registers *registers)
+{
+    static const uint8_t kept[] = CFI_KEPT_REGISTERS;
+    const uint64_t *values = registers->values;
+    uint64_t place = hash_pair(values[CPU_RIP] + (uint64_t)view->state, values[CPU_RSP]);
+    for (size_t i = 0; i < LENGTH(kept); i++)
+        place = hash_pair(place, values[kept[i]]);
+    return registers->known ? place : 0;
+}
+
+/*
+ * An event loop wakes a hundred times a second, and goes back to the same call with the same
+ * registers. That says nothing of Python's frames, so it spares only native threads a capture.
+ */
+static bool has_returned(struct scanner *scanner, struct scanned_thread *thread)
+{
+    struct thread_source *source = scanner->source;
+    return thread->resting_place && thread->returns++ < RETURNS_MAX &&
+           source->ops->capture(source, &thread->view, &thread->capture, &thread->kernel_names) &&
+           place_of(&thread->view, &thread->capture.registers) == thread->resting_place;
+}
+
 /* Captures each thread, then looks at all of them again. Returns how many must be retried. */
 static size_t capture_round(struct scanner *scanner, struct thread_view **views, size_t count)
 {
@@ -150,6 +175,9 @@ static size_t capture_round(struct scanner *scanner, struct thread_view **views,
             read_stack(scanner, thread);
             thread->captured_switches = views[i]->record.thread.switches;
             thread->result = SCAN_STILL;
+            thread->resting_place =
+                thread->python_state ? 0 : place_of(views[i], &thread->capture.registers);
+            thread->returns = 0;
         }
     }
     source->ops->update(source, views, count);
@@ -229,7 +257,8 @@ static void scan(struct guard_job *job)
             capture_running(scanner, thread);
         else if (!is_wanted_still(scanner, view))
             continue;
-        else if (thread->stack_id && thread->captured_switches == view->record.thread.switches)
+        else if (thread->stack_id && (thread->captured_switches == view->record.thread.switches ||
+                                      has_returned(scanner, thread)))
             thread->result = SCAN_UNCHANGED;
         else
             *ARRAY_PUSH(&pending) = view;

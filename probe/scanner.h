@@ -14,7 +14,7 @@
 
 enum scan_result {
     SCAN_SKIPPED,   /* It is running, and was not asked for. */
-    SCAN_UNCHANGED, /* It has not run since its capture, for which `stack_id` stands. */
+    SCAN_UNCHANGED, /* It is where it was at its capture, for which `stack_id` stands. */
     SCAN_STILL,     /* Captured while it stood still. */
     SCAN_RUNNING,   /* Captured in motion: Python frames only. */
     SCAN_LOST,
@@ -33,6 +33,8 @@ struct scanned_thread {
 
     /* For the scanner. */
     uint64_t captured_switches, scan;
+    uint64_t resting_place; /* Of a thread with no Python: a hash of its captured registers. */
+    unsigned returns;       /* To that place since. */
     pid_t inner_tid;
     struct buffer stack, kernel_names;
     struct python_stack python;

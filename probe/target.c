@@ -25,6 +25,7 @@ struct target *target_fork(const struct target *parent, pid_t pid)
     child->pid = child->reader = pid;
     child->parent = parent->reader;
     child->maps = (struct maps){0};
+    child->last_located = NULL;
     child->regions = xcalloc(parent->maps.mappings.count, sizeof(struct region));
     for (size_t i = 0; i < parent->maps.mappings.count; i++) {
         struct mapping mapping = parent->maps.mappings.items[i];
@@ -46,6 +47,7 @@ static void drop_maps(struct target *target)
     }
     free(target->regions);
     maps_free(&target->maps);
+    target->last_located = NULL;
 }
 
 static void drop_codes(struct target *target)
@@ -206,9 +208,12 @@ static void open_region(struct target *target, const struct mapping *mapping, st
 static bool locate(void *context, uint64_t address, struct place *place)
 {
     struct target *target = context;
-    const struct mapping *mapping = maps_find(&target->maps, address);
+    const struct mapping *mapping = target->last_located;
+    if (!mapping || address - mapping->start >= mapping->end - mapping->start)
+        mapping = maps_find(&target->maps, address);
     if (!mapping)
         return false;
+    target->last_located = mapping;
     struct region *region = &target->regions[mapping - target->maps.mappings.items];
     if (!region->module && !region->frame)
         open_region(target, mapping, region);

@@ -25,7 +25,8 @@ struct target {
     struct modules *modules;
 
     struct maps maps;
-    struct region *regions; /* One for each mapping. */
+    struct region *regions;             /* One for each mapping. */
+    const struct mapping *last_located; /* A caller tends to be in the same one. */
     uint64_t code_pages;
     uint64_t refreshed_ns, refresh_cost_ns;
 

@@ -64,7 +64,8 @@ int agent_start(struct agent **out, const struct sampler_config *sampler, const 
     agent->sampling = sampling;
     agent->uplink = uplink_new(uplink);
     agent->publisher = publisher_new(uplink_actor(agent->uplink));
-    agent->discovery = discovery_new(scope, sampling_actor(sampling));
+    agent->discovery =
+        discovery_new(scope, sampling_actor(sampling), sampling_follows_processes(sampling));
 
     struct actor *discovery = discovery_actor(agent->discovery);
     struct actor *publisher = publisher_actor(agent->publisher);

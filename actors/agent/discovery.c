@@ -6,6 +6,8 @@
 #include <string.h>
 
 #define POLL_NS (500 * MILLISECOND)
+#define CALM_POLL_NS (5 * SECOND)
+#define CALM_AFTER_NS (10 * SECOND)
 #define RESCAN_NS (20 * MILLISECOND)
 #define LAST_LOOKS_MAX 8 /* Each takes a good many of the offers that still wait. */
 #define REST_PER_WORK 50 /* However often a job forks, looking takes a fiftieth of the time. */
@@ -17,6 +19,8 @@ struct discovery {
     struct roster *sent;
     uint64_t rested_ns; /* The earliest time for the next look. */
     bool rescan_due;
+    bool told; /* Of every fork, exec and exit in scope. */
+    uint64_t calm_from_ns;
     uv_poll_t offers;
     bool listening;
 };
@@ -56,6 +60,7 @@ static bool send_if_changed(struct discovery *discovery)
         if (actor_post(discovery->sampler, message) == 0) {
             roster_free(discovery->sent);
             discovery->sent = roster;
+            discovery->calm_from_ns = clock_monotonic_ns() + CALM_AFTER_NS;
             return true;
         }
     }
@@ -111,7 +116,9 @@ static int discovery_tick(void *state, struct error *err)
     uint64_t rest_ns = MIN(MAX(RESCAN_NS, REST_PER_WORK * work_ns), POLL_NS);
     discovery->rested_ns = clock_monotonic_ns() + rest_ns;
     discovery->rescan_due = !settled;
-    actor_tick_in(discovery->self, settled ? POLL_NS : rest_ns);
+    bool calm = discovery->told && discovery->rested_ns > discovery->calm_from_ns &&
+                !survey_expects_ranks(discovery->survey);
+    actor_tick_in(discovery->self, !settled ? rest_ns : calm ? CALM_POLL_NS : POLL_NS);
     return 0;
 }
 
@@ -160,11 +167,13 @@ static const struct actor_ops discovery_ops = {
     .stop = discovery_stop,
 };
 
-struct discovery *discovery_new(const struct scope *scope, struct actor *sampler)
+struct discovery *discovery_new(const struct scope *scope, struct actor *sampler,
+                                bool sampler_follows)
 {
     struct discovery *discovery = NEW(struct discovery);
     discovery->scope = *scope;
     discovery->sampler = sampler;
+    discovery->told = sampler_follows && scope->pid_count;
     discovery->self = actor_new(&discovery_ops, discovery);
     return discovery;
 }

@@ -10,8 +10,12 @@
 
 struct discovery;
 
-/* Copies the scope, but not what it points to. */
-struct discovery *discovery_new(const struct scope *scope, struct actor *sampler);
+/*
+ * Copies the scope, but not what it points to. If the sampler follows forks, execs and exits, a
+ * settled job is looked at less often.
+ */
+struct discovery *discovery_new(const struct scope *scope, struct actor *sampler,
+                                bool sampler_follows);
 
 /* Starting it fails if a pid or the cgroup does not exist, and else sends the first roster. */
 struct actor *discovery_actor(struct discovery *discovery);

@@ -19,7 +19,7 @@ struct sampling {
     struct sampler *sampler;
     uint32_t hz;
     uv_poll_t wake;
-    bool polling;
+    bool polling, woken;
     uv_sem_t watching;
     bool has_roster;
     uint64_t seal_due_ns, census_due_ns, early_until_ns;
@@ -116,6 +116,7 @@ static int tick(void *state, struct error *err)
 {
     (void)err;
     struct sampling *sampling = state;
+    sampling->woken = false;
     uint64_t delay_ns = sampler_poll(sampling->sampler), now_ns = clock_monotonic_ns();
     struct watchlist *list = sampler_watchlist(sampling->sampler);
     if (list->tree_changed)
@@ -164,7 +165,11 @@ static void on_wake(uv_poll_t *handle, int status, int events)
 {
     (void)status;
     (void)events;
-    actor_tick_in(CONTAINER_OF(handle, struct sampling, wake)->self, 0);
+    struct sampling *sampling = CONTAINER_OF(handle, struct sampling, wake);
+    sampler_acknowledge_wake(sampling->sampler);
+    if (!sampling->woken)
+        actor_tick_in(sampling->self, 0);
+    sampling->woken = true;
 }
 
 static int start(void *state, struct actor *self, struct error *err)
@@ -208,6 +213,11 @@ int sampling_new(struct sampling **out, const struct sampler_config *config, str
 struct actor *sampling_actor(struct sampling *sampling)
 {
     return sampling->self;
+}
+
+bool sampling_follows_processes(const struct sampling *sampling)
+{
+    return sampler_wake_fd(sampling->sampler) >= 0;
 }
 
 int sampling_start(struct sampling *sampling, struct actor *discovery, struct actor *publisher,

@@ -13,6 +13,9 @@ int sampling_new(struct sampling **sampling, const struct sampler_config *config
                  struct error *err);
 struct actor *sampling_actor(struct sampling *sampling);
 
+/* Whether it sends AGENT_RESCAN whenever a watched process forks, executes or exits. */
+bool sampling_follows_processes(const struct sampling *sampling);
+
 /* Discovery must have started: on return, the processes of its first roster are being sampled. */
 int sampling_start(struct sampling *sampling, struct actor *discovery, struct actor *publisher,
                    struct actor *uplink, struct error *err);

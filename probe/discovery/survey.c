@@ -273,6 +273,24 @@ bool survey_update(struct survey *survey)
     return renumbered_ns <= survey->first_ns || survey->now_ns - renumbered_ns >= SETTLE_NS;
 }
 
+bool survey_expects_ranks(const struct survey *survey)
+{
+    struct index parents = {0};
+    size_t undecided = 0;
+    for (size_t i = survey->lineage.members.count; i--;) {
+        const struct member *member = survey->lineage.members.items[i];
+        const struct process *process = &member->process;
+        bool numbered =
+            process->seat && process->role != ROLE_LAUNCHER && process->naming != JOB_IMPLICIT;
+        if (numbered || index_get(&parents, process->id))
+            index_set(&parents, member->parent_id, 1);
+        else
+            undecided += member->kind > PROGRAM_LAUNCHER;
+    }
+    index_free(&parents);
+    return undecided;
+}
+
 const struct process *survey_next(const struct survey *survey, size_t *position)
 {
     while (*position < survey->lineage.members.count) {

@@ -18,6 +18,9 @@ void survey_free(struct survey *survey);
 /* Looks again. Returns false while ranks are appearing that cannot be numbered just yet. */
 bool survey_update(struct survey *survey);
 
+/* Whether a process may yet make itself a rank, which takes no fork or exec. */
+bool survey_expects_ranks(const struct survey *survey);
+
 /* The living processes that belong to a job, in turn: start `position` at 0. NULL at the end. */
 const struct process *survey_next(const struct survey *survey, size_t *position);
 

@@ -22,10 +22,27 @@ struct cfi_rule {
     int32_t value;
 };
 
+#define CFI_KEPT_REGISTERS                                                                         \
+    {                                                                                              \
+        CPU_RBX, CPU_RBP, CPU_R12, CPU_R13, CPU_R14, CPU_R15                                       \
+    }
+
+/* Nearly every row: the CFA is a register plus an offset, and what is saved lies just below it. */
+struct cfi_common {
+    int32_t cfa_offset; /* 0 if the row is of another kind. */
+    uint8_t cfa_register;
+    uint8_t depth;    /* The greatest of `words`, and at least 1 for the return address. */
+    uint8_t words[6]; /* How far below the CFA each kept register is saved, or 0. */
+    uint32_t saved;   /* A bit for each of those that is. */
+};
+
 /* The rules at one address. It has no padding or leftovers, so equal rows have equal bytes. */
 struct cfi_row {
+    struct cfi_common common;
+    bool outermost;
+    bool signal_frame;
+    uint16_t padding;
     uint32_t changed; /* A bit for each register whose rule is not CFI_SAME. */
-    uint32_t signal_frame;
     struct cfi_rule cfa, registers[CPU_REGISTERS];
     uint8_t expressions[CFI_EXPRESSION_BYTES];
 };
@@ -39,8 +56,16 @@ struct cfi_program {
     struct cursor initial, instructions;
 };
 
-/* Runs the program up to `address`. Returns false if it is corrupt or past a limit. */
-bool cfi_row_at(const struct cfi_program *program, uint64_t address, struct cfi_row *row);
+struct address_range {
+    uint64_t start, end;
+};
+
+/*
+ * Runs the program up to `address`, and gives the addresses that share its row. Returns false if
+ * the program is corrupt or past a limit.
+ */
+bool cfi_row_at(const struct cfi_program *program, uint64_t address, struct cfi_row *row,
+                struct address_range *range);
 
 struct registers {
     uint64_t values[CPU_REGISTERS];

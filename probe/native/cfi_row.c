@@ -19,7 +19,7 @@ struct rules {
 
 struct machine {
     const struct cfi_program *program;
-    uint64_t location;
+    uint64_t location, row_start;
     struct rules now, initial, remembered[REMEMBERED_MAX];
     size_t depth;
 };
@@ -148,8 +148,11 @@ static void run_one(struct machine *m, struct cursor *in)
 
 static bool run(struct machine *m, struct cursor in, uint64_t address)
 {
-    while (cursor_left(&in) && m->location <= address)
+    while (cursor_left(&in) && m->location <= address) {
         run_one(m, &in);
+        if (m->location <= address)
+            m->row_start = m->location;
+    }
     return !in.failed;
 }
 
@@ -167,9 +170,32 @@ static bool finish_rule(const struct rule *from, struct cfi_rule *to, struct cfi
     return true;
 }
 
-bool cfi_row_at(const struct cfi_program *program, uint64_t address, struct cfi_row *row)
+/* The word below the CFA that a rule saves its register in, or 0. */
+static uint8_t word_of(const struct cfi_rule *rule)
 {
-    struct machine m = {.program = program, .location = program->start};
+    bool near = rule->value < 0 && rule->value >= -8 * UINT8_MAX && rule->value % 8 == 0;
+    return rule->how == CFI_AT_OFFSET && near ? (uint8_t)(-rule->value / 8) : 0;
+}
+
+static void find_common_form(struct cfi_row *row)
+{
+    static const uint8_t kept[] = CFI_KEPT_REGISTERS;
+    struct cfi_common common = {row->cfa.value, row->cfa.reg, .depth = 1};
+    for (size_t i = 0; i < LENGTH(kept); i++) {
+        common.words[i] = word_of(&row->registers[kept[i]]);
+        common.depth = MAX(common.depth, common.words[i]);
+        common.saved |= common.words[i] ? BIT(kept[i]) : 0;
+    }
+    if (row->cfa.how == CFI_IN_REGISTER && row->cfa.reg < CPU_REGISTERS &&
+        word_of(&row->registers[CPU_RIP]) == 1 && row->changed == (common.saved | BIT(CPU_RIP)))
+        row->common = common;
+}
+
+bool cfi_row_at(const struct cfi_program *program, uint64_t address, struct cfi_row *row,
+                struct address_range *range)
+{
+    struct machine m = {
+        .program = program, .location = program->start, .row_start = program->start};
     if (!run(&m, program->initial, UINT64_MAX))
         return false;
     m.initial = m.now;
@@ -184,5 +210,9 @@ bool cfi_row_at(const struct cfi_program *program, uint64_t address, struct cfi_
         if (row->registers[reg].how != CFI_SAME)
             row->changed |= BIT(reg);
     }
+    row->outermost = row->registers[CPU_RIP].how == CFI_UNDEFINED;
+    find_common_form(row);
+    range->start = m.row_start;
+    range->end = m.location > address ? MIN(m.location, program->end) : program->end;
     return fits && row->cfa.how != CFI_SAME;
 }

@@ -149,11 +149,18 @@ bool eh_frame_find(struct eh_frame *frames, const struct elf_file *file, uint64_
         else
             high = middle;
     }
-    if (!low)
-        return false;
-    uint64_t record = frames->base + (uint64_t)frames->table.items[low - 1].record;
-    return read_record(file, record, &frames->fde) && parse_fde(frames, file, record, program) &&
-           address >= program->start && address < program->end;
+    uint64_t gap_start = address, gap_end = address + 1;
+    uint64_t record = low ? frames->base + (uint64_t)frames->table.items[low - 1].record : 0;
+    if (low && read_record(file, record, &frames->fde) &&
+        parse_fde(frames, file, record, program) && address >= program->start) {
+        if (address < program->end)
+            return true;
+        gap_start = program->end;
+    }
+    if (low < frames->table.count)
+        gap_end = frames->base + (uint64_t)frames->table.items[low].function;
+    *program = (struct cfi_program){.start = gap_start, .end = gap_end};
+    return false;
 }
 
 void eh_frame_free(struct eh_frame *frames)

@@ -23,7 +23,10 @@ struct eh_frame {
     struct buffer cie, fde;
 };
 
-/* The program points into `frames`, and lasts until the next call. */
+/*
+ * The program points into `frames`, and lasts until the next call. If there is none, its start and
+ * end are those of a gap around the address that has none either.
+ */
 bool eh_frame_find(struct eh_frame *frames, const struct elf_file *file, uint64_t address,
                    struct cfi_program *program);
 void eh_frame_free(struct eh_frame *frames);

@@ -8,6 +8,15 @@
 #include <sys/stat.h>
 
 #define ENTRY_CODE_BYTES 128
+#define BLOCK_BITS 9 /* Ranges are found by the block of code that an address lies in. */
+#define NO_CALL 1
+#define UNKNOWN_CALLEE 2
+
+struct site_range {
+    struct site site;
+    struct address_range range;
+    uint64_t next; /* The number of another range in the same block, or 0. */
+};
 
 struct module {
     uint64_t key;
@@ -20,6 +29,9 @@ struct module {
     struct symtab symtab;
     struct index site_numbers; /* From an address to its position in `sites` plus one. */
     ARRAY(struct site) sites;
+    struct index range_numbers; /* From a block to a position in `ranges` plus one. */
+    ARRAY(struct site_range) ranges;
+    struct index callees;   /* From a return address to the callee, NO_CALL or UNKNOWN_CALLEE. */
     struct index rows;      /* By content: a library has only a few hundred distinct ones. */
     struct index functions; /* From a start address to its frame. */
 };
@@ -79,13 +91,16 @@ static void forget_sites(struct module *module)
     index_free(&module->functions);
     index_free_with_values(&module->rows);
     index_free(&module->site_numbers);
-    module->sites.count = 0;
+    index_free(&module->range_numbers);
+    index_free(&module->callees);
+    module->sites.count = module->ranges.count = 0;
 }
 
 static void module_free(struct module *module)
 {
     forget_sites(module);
     free(module->sites.items);
+    free(module->ranges.items);
     symtab_free(&module->symtab);
     eh_frame_free(&module->eh_frame);
     elf_file_close(&module->file);
@@ -101,7 +116,8 @@ void modules_trim(struct modules *modules)
         struct module *oldest = NULL;
         INDEX_EACH (slot, &modules->by_key) {
             struct module *module = slot->pointer;
-            if (module->sites.count > MODULE_SITES_MAX)
+            if (module->sites.count + module->ranges.count + module->callees.count >
+                MODULE_SITES_MAX)
                 forget_sites(module);
             idle += !module->users;
             if (!module->users && (!oldest || module->released_at < oldest->released_at))
@@ -131,11 +147,12 @@ static const struct cfi_row *intern_row(struct module *module, const struct cfi_
 }
 
 /* A frame stands for a whole function. Code with no symbol and no unwind entry is one "0x0". */
-static struct frame *function_frame(struct module *module, uint64_t address, uint64_t start)
+static struct frame *function_frame(struct module *module, uint64_t address, uint64_t start,
+                                    struct address_range *range)
 {
     if (!module->symtab.file)
         symtab_load(&module->symtab, module->debug.fd >= 0 ? &module->debug : &module->file);
-    const struct symbol *symbol = symtab_find(&module->symtab, address, start);
+    const struct symbol *symbol = symtab_find(&module->symtab, address, start, range);
     if (symbol)
         start = module->symtab.base + symbol->start;
     struct frame *frame = index_find(&module->functions, start);
@@ -160,22 +177,47 @@ static struct frame *function_frame(struct module *module, uint64_t address, uin
     return frame;
 }
 
-struct site module_site(struct module *module, uint64_t address)
+static struct site_range look_up(struct module *module, uint64_t address)
 {
-    uint64_t number = index_get(&module->site_numbers, address);
-    if (number)
-        return module->sites.items[number - 1];
-
-    struct site site = {0};
+    struct site_range found = {.range = {address, address + 1}};
     struct cfi_program program;
     struct cfi_row row;
     uint64_t start = module_is_near_entry(module, address) ? module->file.entry : 0;
     if (eh_frame_find(&module->eh_frame, &module->file, address, &program)) {
         start = program.start;
-        if (cfi_row_at(&program, address, &row))
-            site.row = intern_row(module, &row);
+        struct address_range range;
+        if (cfi_row_at(&program, address, &row, &range))
+            found = (struct site_range){.site.row = intern_row(module, &row), .range = range};
+    } else if (program.end <= module->file.entry ||
+               program.start >= module->file.entry + ENTRY_CODE_BYTES) {
+        found.range = (struct address_range){program.start, program.end};
     }
-    site.frame = function_frame(module, address, start);
+    found.site.frame = function_frame(module, address, start, &found.range);
+    return found;
+}
+
+struct site module_site_nearby(struct module *module, uint64_t address)
+{
+    uint64_t first = index_get(&module->range_numbers, address >> BLOCK_BITS);
+    for (uint64_t number = first; number;) {
+        const struct site_range *known = &module->ranges.items[number - 1];
+        if (address >= known->range.start && address < known->range.end)
+            return known->site;
+        number = known->next;
+    }
+    struct site_range found = look_up(module, address);
+    found.next = first;
+    *ARRAY_PUSH(&module->ranges) = found;
+    index_set(&module->range_numbers, address >> BLOCK_BITS, module->ranges.count);
+    return found.site;
+}
+
+struct site module_site(struct module *module, uint64_t address)
+{
+    uint64_t number = index_get(&module->site_numbers, address);
+    if (number)
+        return module->sites.items[number - 1];
+    struct site site = module_site_nearby(module, address);
     *ARRAY_PUSH(&module->sites) = site;
     index_set(&module->site_numbers, address, module->sites.count);
     return site;
@@ -207,21 +249,28 @@ static bool is_stub(const struct module *module, uint64_t address)
     return memmem(code, sizeof(code), "\xff\x25", 2) != NULL;
 }
 
-bool module_call_before(struct module *module, uint64_t address, uint64_t *target)
+static uint64_t read_callee(const struct module *module, uint64_t address)
 {
     uint8_t code[8] = {0};
     const size_t end = sizeof(code) - 1;
-    *target = 0;
     if (elf_file_read_address(&module->file, address - end, code, end) != end)
-        return false;
+        return NO_CALL;
     if (code[end - 5] == 0xe8) {
         struct cursor in = cursor_over(code + end - 4, 4);
         uint64_t callee = address + (uint64_t)cursor_int(&in, 4);
-        *target = is_stub(module, callee) ? 0 : callee;
-        return true;
+        return is_stub(module, callee) ? UNKNOWN_CALLEE : MAX(callee, UNKNOWN_CALLEE);
     }
     for (size_t length = 2; length <= end; length++)
         if (indirect_call_length(code + end - length) == length)
-            return true;
-    return false;
+            return UNKNOWN_CALLEE;
+    return NO_CALL;
+}
+
+bool module_call_before(struct module *module, uint64_t address, uint64_t *target)
+{
+    uint64_t callee = index_get(&module->callees, address);
+    if (!callee)
+        index_set(&module->callees, address, callee = read_callee(module, address));
+    *target = callee > UNKNOWN_CALLEE ? callee : 0;
+    return callee != NO_CALL;
 }

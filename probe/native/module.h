@@ -36,7 +36,12 @@ void modules_release(struct modules *modules, struct module *module);
 void modules_trim(struct modules *modules);
 void modules_free(struct modules *modules);
 
+/*
+ * The same answer from two caches. Return addresses recur exactly, and are remembered one by one. A
+ * thread is interrupted anywhere, so those addresses are remembered in ranges.
+ */
 struct site module_site(struct module *module, uint64_t address);
+struct site module_site_nearby(struct module *module, uint64_t address);
 
 /* Whether the address is in the code that the kernel starts a program at. */
 bool module_is_near_entry(const struct module *module, uint64_t address);

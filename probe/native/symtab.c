@@ -54,7 +54,7 @@ void symtab_load(struct symtab *table, const struct elf_file *file)
 }
 
 const struct symbol *symtab_find(const struct symtab *table, uint64_t address,
-                                 uint64_t function_start)
+                                 uint64_t function_start, struct address_range *range)
 {
     uint64_t wanted = address - table->base;
     size_t low = 0, high = table->symbols.count;
@@ -65,12 +65,20 @@ const struct symbol *symtab_find(const struct symtab *table, uint64_t address,
         else
             high = middle;
     }
+    if (low)
+        range->start = MAX(range->start, table->base + table->symbols.items[low - 1].start);
+    if (low < table->symbols.count)
+        range->end = MIN(range->end, table->base + table->symbols.items[low].start);
     /* Labels and aliases of no size can lie between a function's start and the address. */
     const struct symbol *unsized = NULL;
     for (size_t back = 1; back <= MIN(low, ALIASES_MAX); back++) {
         const struct symbol *symbol = &table->symbols.items[low - back];
-        if (wanted - symbol->start < symbol->size)
+        uint64_t end = table->base + symbol->start + symbol->size;
+        if (address < end) {
+            range->end = MIN(range->end, end);
             return symbol;
+        }
+        range->start = MAX(range->start, end);
         if (!unsized && !symbol->size && table->base + symbol->start == function_start)
             unsized = symbol;
     }

@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "base/memory.h"
 #include "probe/elf_file.h"
+#include "probe/native/cfi.h"
 
 struct symbol {
     uint32_t start, size; /* The start is relative to the table's base. */
@@ -23,10 +24,11 @@ void symtab_load(struct symtab *table, const struct elf_file *file);
 
 /*
  * The function that covers `address`, or NULL. One of unknown size covers nothing but the code
- * from its own start, which the caller gives as `function_start` if it knows it.
+ * from its own start, which the caller gives as `function_start` if it knows it. `range` is
+ * narrowed to addresses that have the same answer.
  */
 const struct symbol *symtab_find(const struct symtab *table, uint64_t address,
-                                 uint64_t function_start);
+                                 uint64_t function_start, struct address_range *range);
 
 /* Appends the demangled name; among aliases, the one that programs call. */
 void symtab_name(const struct symtab *table, const struct symbol *symbol, struct buffer *out);

@@ -114,12 +114,13 @@ static bool climb(struct unwinder *u, struct registers registers, bool interrupt
     if (!locate(u, registers.values[CPU_RIP] - !interrupted, &place))
         return false;
     while (u->out->depth < NATIVE_FRAMES_MAX) {
-        struct site site = place.module ? module_site(place.module, place.address)
-                                        : (struct site){.frame = place.frame};
+        struct site site = !place.module ? (struct site){.frame = place.frame}
+                           : interrupted ? module_site_nearby(place.module, place.address)
+                                         : module_site(place.module, place.address);
         struct native_frame *frame = &u->out->frames[u->out->depth++];
         uint64_t bottom = registers.values[CPU_RSP];
         *frame = (struct native_frame){site, registers.values[CPU_RIP], bottom};
-        if (site.row ? site.row->registers[CPU_RIP].how == CFI_UNDEFINED
+        if (site.row ? site.row->outermost
                      : place.module && module_is_near_entry(place.module, place.address))
             return true;
 

@@ -35,6 +35,23 @@ static void assert_same_rule(const struct cfi_row *row, Dwarf_Frame *theirs, int
     }
 }
 
+static void assert_common_form_steps_alike(const struct cfi_row *row, uint64_t *seed)
+{
+    uint64_t words[64];
+    for (size_t i = 0; i < LENGTH(words); i++)
+        words[i] = random_next(seed);
+    struct stack_copy stack = {4096, (const uint8_t *)words, sizeof(words)};
+    struct registers quick = {.known = (uint32_t)random_next(seed) | BIT(CPU_RSP)};
+    for (size_t i = 0; i < CPU_REGISTERS; i++)
+        quick.values[i] = stack.base - 16 + random_below(seed, sizeof(words));
+    struct registers plain = quick;
+    struct cfi_row general = *row;
+    general.common.cfa_offset = 0;
+    assert_int_equal(cfi_step(row, &stack, &quick), cfi_step(&general, &stack, &plain));
+    assert_int_equal(quick.known, plain.known);
+    assert_memory_equal(quick.values, plain.values, sizeof(plain.values));
+}
+
 TEST(rows_equal_those_of_libdw_throughout_libc)
 {
     struct maps maps;
@@ -54,7 +71,12 @@ TEST(rows_equal_those_of_libdw_throughout_libc)
         assert_int_equal(found, dwarf_cfi_addrframe(oracle, address, &theirs) == 0);
         if (!found)
             continue;
-        assert_true(cfi_row_at(&program, address, &row));
+        struct address_range range;
+        assert_true(cfi_row_at(&program, address, &row, &range));
+        Dwarf_Addr start, end;
+        dwarf_frame_info(theirs, &start, &end, NULL);
+        assert_true(range.start >= start && range.start <= address);
+        assert_true(range.end == end && address < end);
         Dwarf_Op *cfa;
         size_t count;
         assert_int_equal(dwarf_frame_cfa(theirs, &cfa, &count), 0);
@@ -65,6 +87,7 @@ TEST(rows_equal_those_of_libdw_throughout_libc)
         }
         for (int reg = 0; reg < CPU_REGISTERS; reg++)
             assert_same_rule(&row, theirs, reg);
+        assert_common_form_steps_alike(&row, &seed);
         free(theirs);
         compared++;
     }
@@ -89,6 +112,38 @@ TEST(a_library_is_named_and_unwound_from_memory_alone)
     assert_non_null(site.row);
     modules_free(&modules);
     maps_free(&maps);
+}
+
+static struct module *open_libc(struct modules *modules, struct maps *maps, uint64_t *start,
+                                uint64_t *size)
+{
+    const struct mapping *libc = own_mapping(maps, "libc.so");
+    struct elf_file file, debug = {.fd = -1};
+    uint64_t bias;
+    assert_int_equal(mapping_open(getpid(), libc, &file, &bias, NULL), 0);
+    *start = libc->start - bias;
+    *size = libc->end - libc->start;
+    struct module *module = modules_adopt(modules, &file, &debug, libc->path, false);
+    maps_free(maps);
+    return module;
+}
+
+TEST(a_site_does_not_depend_on_what_was_looked_up_before)
+{
+    struct maps maps;
+    struct modules rising = {0}, falling = {0};
+    uint64_t start, size;
+    struct module *first = open_libc(&rising, &maps, &start, &size);
+    struct module *second = open_libc(&falling, &maps, &start, &size);
+    for (uint64_t at = start + size; at > start; at--)
+        module_site_nearby(second, at);
+    for (uint64_t at = start + 1; at < start + size; at++) {
+        struct site a = module_site_nearby(first, at), b = module_site_nearby(second, at);
+        assert_true(a.frame->id == b.frame->id && !a.row == !b.row);
+        assert_true(!a.row || memcmp(a.row, b.row, sizeof(*a.row)) == 0);
+    }
+    modules_free(&rising);
+    modules_free(&falling);
 }
 
 /* Looks addresses up and steps from them. Returns how many had a row. */
@@ -175,6 +230,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rows_equal_those_of_libdw_throughout_libc),
         cmocka_unit_test(a_library_is_named_and_unwound_from_memory_alone),
+        cmocka_unit_test(a_site_does_not_depend_on_what_was_looked_up_before),
         cmocka_unit_test(a_corrupt_file_is_refused_or_read_safely),
         cmocka_unit_test(symbols_read_as_programmers_wrote_them),
         cmocka_unit_test(any_bytes_give_a_line_that_is_not_negative),
