@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #define DURATION_MAX_NS 9e18
@@ -38,6 +39,24 @@ bool value_to_duration(const char *text, uint64_t *ns)
         at = end;
     } while (*at);
     *ns = (uint64_t)(total + 0.5L);
+    return true;
+}
+
+bool value_to_size(const char *text, uint64_t *bytes)
+{
+    static const char units[] = "KMGT";
+    char *end;
+    long double number = strtold(text, &end);
+    if (end == text || end != text + strspn(text, "0123456789."))
+        return false;
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    if (unit)
+        number *= UINT64_C(1) << 10 * (unit - units + 1);
+    const char *rest = end + (unit != NULL);
+    if (number > INT64_MAX ||
+        (*rest && strcasecmp(rest, "B") != 0 && (!unit || strcasecmp(rest, "iB") != 0)))
+        return false;
+    *bytes = (uint64_t)number;
     return true;
 }
 

@@ -8,6 +8,9 @@
 /* `250ms`, `1.5s`, `1h30m` or `7d`. A bare number is seconds. */
 bool value_to_duration(const char *text, uint64_t *ns);
 
+/* `512K`, `1.5G` or `10GiB`, in powers of 1,024. A bare number is bytes. */
+bool value_to_size(const char *text, uint64_t *bytes);
+
 /* `now`, a duration before now, a Unix time, or ISO 8601: local time unless it names a zone. */
 bool value_to_time(const char *text, uint64_t now_ns, uint64_t *wall_ns);
 

@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+#include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/utsname.h>
 
@@ -23,12 +25,17 @@ int agent_setup_from(struct agent_setup *setup, const struct options *options, s
                   .cgroup = options->cgroup,
                   .all = options->all,
                   .job = options->job},
-        .uplink = {.host = setup->host},
+        .uplink = {.host = setup->host,
+                   .spool = setup->spool,
+                   .spool_bytes = options->max_spool_bytes},
     };
     struct utsname system;
     uname(&system);
     TEXT_COPY(setup->host, options->host ? options->host : system.nodename);
-    if (!options->coordinator)
+    if (snprintf(setup->spool, sizeof(setup->spool), options->spool ? "%s" : "%s/spool",
+                 options->spool ? options->spool : options->data) >= (int)sizeof(setup->spool))
+        return fail(err, -ENAMETOOLONG, "cannot use that folder for a spool");
+    if (!options->coordinator || !strcmp(options->coordinator, "auto"))
         return 0;
     return address_parse(&setup->uplink.coordinator, options->coordinator, MESH_PORT, err);
 }

@@ -6,12 +6,15 @@
 #include "cli/options.h"
 #include "probe/discovery/scope.h"
 
+#include <limits.h>
+
 /* It points into itself and into the options. */
 struct agent_setup {
     struct sampler_config sampler;
     struct scope scope;
     struct uplink_config uplink; /* Without its key, and without an address if none was given. */
     char host[HOST_NAME_SIZE];
+    char spool[PATH_MAX];
 };
 
 /* A failure is misuse. */

@@ -21,4 +21,5 @@ int command_query(const struct options *options);
 int command_metrics(const struct options *options);
 int command_markers(const struct options *options);
 int command_import(const struct options *options);
+int command_flush(const struct options *options);
 int command_doctor(const struct options *options);

@@ -10,6 +10,7 @@
 #define METRICS BIT(COMMAND_METRICS)
 #define MARKERS BIT(COMMAND_MARKERS)
 #define IMPORT BIT(COMMAND_IMPORT)
+#define FLUSH BIT(COMMAND_FLUSH)
 #define DOCTOR BIT(COMMAND_DOCTOR)
 #define READING (STATUS | PROFILE | DUMP | QUERY | METRICS | MARKERS)
 #define EVERY (BIT(COMMANDS) - 1)
@@ -38,6 +39,8 @@ const struct command_syntax command_syntax[COMMANDS] = {
                          "markers --format perfetto -o trace.json"},
     [COMMAND_IMPORT] = {"import", "FILE...", 1, SIZE_MAX,
                         "Store py-spy's dumps and Stormlog's events", "import dump.json"},
+    [COMMAND_FLUSH] = {"flush", "", 0, 0, "Deliver what agents that have ended left in a spool",
+                       "flush --data rankscope-data"},
     [COMMAND_DOCTOR] = {"doctor", "", 0, 0, "Check this host's set-up, and say what to change",
                         "doctor --coordinator head-node"},
 };
@@ -55,6 +58,10 @@ const struct flag flags[] = {
      "Refuse to read variables for a dump", 0},
     {"host", RUN | AGENT, FLAG_NAME, AT(host), "NAME", NULL, "What to call this host", 0},
     {"job", RUN | AGENT, FLAG_NAME, AT(job), "ID", NULL, "What to call the job", 0},
+    {"spool", RUN | AGENT | FLUSH, FLAG_TEXT, AT(spool), "DIR", NULL,
+     "Where undelivered batches wait (spool in --data)", 0},
+    {"max-spool", RUN | AGENT, FLAG_SIZE, AT(max_spool_bytes), "SIZE", "256M",
+     "Past this the oldest become gaps", 0},
     {"listen", RUN | COORDINATOR, FLAG_TEXT, AT(listen), "ADDR", NULL,
      "Where agents and readers connect (port 7420)", 0},
     {"http", RUN | COORDINATOR, FLAG_TEXT, AT(http), "ADDR", NULL,

@@ -10,6 +10,7 @@ enum flag_kind {
     FLAG_CHOICE,   /* const char *, one of the words in `value`, which `|` separates */
     FLAG_HZ,       /* uint32_t */
     FLAG_DURATION, /* uint64_t, in nanoseconds */
+    FLAG_SIZE,     /* uint64_t, in bytes */
     FLAG_TIME,     /* uint64_t, in nanoseconds on the wall clock */
     FLAG_RANKS,    /* struct rankset */
     FLAG_PIDS,     /* struct pid_option */

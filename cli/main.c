@@ -19,6 +19,7 @@ static int (*const commands[COMMANDS])(const struct options *) = {
     [COMMAND_METRICS] = command_metrics,
     [COMMAND_MARKERS] = command_markers,
     [COMMAND_IMPORT] = command_import,
+    [COMMAND_FLUSH] = command_flush,
     [COMMAND_DOCTOR] = command_doctor,
 };
 

@@ -87,6 +87,8 @@ static const char *store_value(struct parser *parser, const struct flag *flag, c
         return value_to_duration(text, field) && *(uint64_t *)field
                    ? NULL
                    : "a duration above zero, such as 500ms, 30s or 2m";
+    case FLAG_SIZE:
+        return value_to_size(text, field) ? NULL : "a size such as 512M or 10G";
     case FLAG_TIME:
         return value_to_time(text, parser->now_ns, field)
                    ? NULL

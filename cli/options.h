@@ -19,6 +19,7 @@ enum command {
     COMMAND_METRICS,
     COMMAND_MARKERS,
     COMMAND_IMPORT,
+    COMMAND_FLUSH,
     COMMAND_DOCTOR,
     COMMANDS,
 };
@@ -42,7 +43,8 @@ struct options {
     uint64_t stall_after_ns;
 
     struct pid_option pids;
-    const char *cgroup, *host;
+    const char *cgroup, *host, *spool;
+    uint64_t max_spool_bytes;
     bool all, no_locals;
     uint32_t hz;
     const char *sampler; /* "auto", "bpf" or "proc". */

@@ -24,6 +24,8 @@ enum agent_message {
     AGENT_DUMP_REPLY,
     /* To the uplink, an errand whose request is a timeout: deliver every batch. */
     AGENT_DRAIN,
+    /* Uplink to spool, and back when it is done: a struct spool_job, which stays the uplink's. */
+    AGENT_SPOOL,
 };
 
 static inline const char *agent_message_name(int type)
@@ -31,7 +33,8 @@ static inline const char *agent_message_name(int type)
     static const char *const names[] = {
         [AGENT_ROSTER] = "roster",         [AGENT_RESCAN] = "rescan", [AGENT_CENSUS] = "census",
         [AGENT_BATCH] = "batch",           [AGENT_PULSE] = "pulse",   [AGENT_DUMP_REQUEST] = "dump",
-        [AGENT_DUMP_REPLY] = "dump_reply", [AGENT_DRAIN] = "drain",   [AGENT_CLIENT] = "client",
+        [AGENT_DUMP_REPLY] = "dump_reply", [AGENT_DRAIN] = "drain",   [AGENT_SPOOL] = "spool",
+        [AGENT_CLIENT] = "client",
     };
     return (size_t)type < LENGTH(names) ? names[type] : "other";
 }

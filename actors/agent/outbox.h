@@ -1,28 +1,64 @@
-/* The batches that the coordinator has not committed yet, numbered from 1 and bounded in bytes. */
+/*
+ * The batches that the coordinator has not committed yet, oldest first, in memory or in the spool.
+ * It does no I/O: it says what the spool should do next, one job at a time, and hears the result.
+ * So a disk that is full or hangs never holds up the batches in memory.
+ *
+ * When memory or the spool is full, the oldest batch there becomes a gap under the same number.
+ */
 #pragma once
 
-#include "wire/agent_codec.h"
+#include "actors/agent/parcel.h"
+#include "base/clock.h"
+#include "mesh/spool.h"
 
-struct parcel;
+/* A batch that is confirmed within this time never touches the disk, which a cluster may share. */
+#define OUTBOX_GRACE_NS SECOND
+#define OUTBOX_GAPS_MAX 4096 /* Past this the oldest is forgotten; the coordinator notices that.   \
+                              */
 
-/* Set `bytes_max`, and leave the rest zeroed. */
-struct outbox {
-    size_t bytes_max, bytes, count;
-    uint64_t last_number, dropped;
-    struct parcel *first, *last;
+struct outbox_totals {
+    size_t count, gaps;
+    size_t unsaved;           /* Numbered parcels that are only in memory. */
+    size_t memory_bytes;      /* Of the batches among those. */
+    size_t files, file_bytes; /* Of the batches in the spool. */
 };
 
-/* Takes the batch. To make room it drops the oldest ones, but never the newest. */
-void outbox_add(struct outbox *outbox, struct batch *batch);
+/* Set the first group, and leave the rest zeroed. */
+struct outbox {
+    uint64_t id, epoch;
+    size_t memory_max;
+    size_t spool_max; /* 0 if there is no spool. */
 
-/* The oldest batch's number, or 0 if there is none. */
-uint64_t outbox_next(const struct outbox *outbox);
+    struct parcel *first, *last;
+    struct outbox_totals totals;
+    uint64_t last_number;
+    uint64_t dropped; /* This run's batches that became gaps. */
 
-/* Appends the oldest batch's packet, with the stacks that are `wanted` unless that is NULL. */
-void outbox_encode(const struct outbox *outbox, const struct id_list *wanted, struct buffer *out);
+    bool asked_to_open, opened, working;
+    struct parcel *subject; /* Of the job under way; NULL if it has changed or gone since. */
+    ARRAY(struct spool_key) litter;
+    uint64_t resume_ns; /* After a job failed. */
+    int failed_reads;
+};
 
-/* Each removes the oldest batch, and the second counts it as dropped. */
-void outbox_pop(struct outbox *outbox);
-void outbox_drop(struct outbox *outbox);
+/* Takes the batch. `now_ns`, here and below, is on the monotonic clock. */
+void outbox_add(struct outbox *outbox, struct batch *batch, uint64_t now_ns);
+
+/* The parcel to send, or NULL if there is none or it has yet to be read. It stays the first. */
+const struct parcel *outbox_expose(struct outbox *outbox);
+
+/* The coordinator has committed that parcel, or has said that it never can. */
+void outbox_confirm(struct outbox *outbox);
+void outbox_reject(struct outbox *outbox);
+
+/*
+ * Fills in a zeroed job and returns true, or sets `due_ns` to when there may be one, or to 0.
+ * When `urgent`, batches get no grace.
+ */
+bool outbox_next_job(struct outbox *outbox, bool urgent, uint64_t now_ns, struct spool_job *job,
+                     uint64_t *due_ns);
+
+/* Takes in the result. It fails the job if what was read makes no sense. */
+void outbox_finish_job(struct outbox *outbox, struct spool_job *job, uint64_t now_ns);
 
 void outbox_clear(struct outbox *outbox);

@@ -1,10 +1,7 @@
 /*
- * The agent's link to the coordinator. It takes AGENT_BATCH, AGENT_PULSE and AGENT_DUMP_REPLY, and
- * sends AGENT_DUMP_REQUEST.
- *
- * Batches are numbered, and kept until the coordinator has committed them. When the queue is full
- * the oldest is dropped, and counted in status. The uplink dials for ever, and logs each new cause
- * of failure once.
+ * The agent's link to the coordinator: a sender on an actor's loop, and a second actor that works
+ * on the spool for it. It takes AGENT_BATCH, AGENT_PULSE and AGENT_DUMP_REPLY, and sends
+ * AGENT_DUMP_REQUEST. It logs each new cause of failure once.
  */
 #pragma once
 
@@ -12,15 +9,16 @@
 #include "mesh/address.h"
 #include "mesh/key.h"
 
-#define UPLINK_QUEUE_BYTES ((size_t)32 << 20)
-
 struct uplink_config {
     struct address coordinator;
     struct address (*locate)(void *locator); /* If set, it gives the address for each dial. */
     void *locator;
     struct key key;
     const char *host;   /* This host's name in status. It is copied. */
-    size_t queue_bytes; /* 0 means UPLINK_QUEUE_BYTES. */
+    size_t queue_bytes; /* In memory. 0 means SENDER_MEMORY_BYTES. */
+    const char *spool;  /* A folder, or NULL for none. It must outlive the uplink. */
+    size_t spool_bytes;
+    bool only_replays; /* It is no agent, so it reports nothing about itself. */
 };
 
 struct uplink;
@@ -32,10 +30,13 @@ struct actor *uplink_actor(struct uplink *uplink);
 /* Has another of the agent's actors report under MESH_JOB. It must stop before the uplink does. */
 void uplink_report_on(struct uplink *uplink, struct actor *actor);
 
-/* Starts dialling, without waiting for an answer. Dump requests go to `inspector`. */
+/* Starts dialling, without waiting for an answer. Dump requests go to `inspector`, if any. */
 int uplink_start(struct uplink *uplink, struct actor *inspector, struct error *err);
 
-/* Waits until every batch sent so far is committed. On -ETIMEDOUT, `err` says what is left. */
+/*
+ * Waits until every batch so far is committed, spools the rest and hangs up. On -ETIMEDOUT, `err`
+ * says what is left. One that only replays waits anew after each batch that is confirmed.
+ */
 int uplink_drain(struct uplink *uplink, uint64_t timeout_ns, struct error *err);
 
 /* Stops the actor. Call it before `inspector` is freed, but after that has stopped. Takes NULL. */

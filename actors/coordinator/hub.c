@@ -133,6 +133,10 @@ static int on_batch(struct peer *peer, const struct packet *packet)
     const struct presence *presence = &peer->presence;
     struct stored_agent from = {
         .id = presence->hello.id, .epoch = presence->hello.epoch, .sequence = packet->number};
+    if (packet->origin_id) {
+        from.id = packet->origin_id;
+        from.epoch = packet->origin_epoch;
+    }
     TEXT_COPY(from.host, presence->hello.host);
     TEXT_COPY(from.sampler, presence->report.pulse.sampler);
     peer->waiting = writer_offer(peer->hub->config.writer, peer->handle, &from, packet) == 0;

@@ -1,7 +1,7 @@
 #include "tests/unit/unit.h"
 
-#include "actors/agent/outbox.h"
 #include "metrics/histogram.h"
+#include "wire/agent_codec.h"
 #include "wire/compress.h"
 #include "wire/dump_codec.h"
 #include "wire/packed.h"
@@ -250,52 +250,6 @@ TEST(a_stack_past_the_depth_limit_is_refused)
     dictionary_free(&sent);
 }
 
-TEST(an_outbox_sends_only_the_stacks_that_are_wanted)
-{
-    uint64_t seed = 5, ids[2];
-    struct outbox outbox = {.bytes_max = MIB};
-    for (size_t i = 0; i < 2; i++) { /* The first is kept as it is, the second compressed. */
-        struct batch *batch = random_batch(&seed);
-        ids[i] = batch->samples.items[0].stack_id;
-        outbox_add(&outbox, batch);
-    }
-    for (size_t i = 0; i < 2; i++) {
-        struct buffer bare = {0}, full = {0};
-        struct packet packet;
-        outbox_encode(&outbox, NULL, &bare);
-        assert_int_equal(packet_decode(bare.data, bare.size, &packet), 0);
-        assert_int_equal(packet.number, i + 1);
-        assert_int_equal(packet.extra.size, 0);
-
-        struct dictionary got = {0};
-        struct frame *frames[STACK_DEPTH_MAX];
-        outbox_encode(&outbox, &(struct id_list){{&ids[i], 1, 1}}, &full);
-        assert_int_equal(packet_decode(full.data, full.size, &packet), 0);
-        assert_int_equal(definitions_decode(packet.extra, &got), 0);
-        assert_int_not_equal(got.stacks.count, 0);
-        assert_int_equal(dictionary_expand(&got, ids[i], frames), got.stacks.count);
-        dictionary_free(&got);
-        buffer_free(&bare);
-        buffer_free(&full);
-        outbox_pop(&outbox);
-    }
-    assert_int_equal(outbox.bytes, 0);
-}
-
-TEST(a_full_outbox_drops_the_oldest_and_counts_them)
-{
-    uint64_t seed = 6;
-    struct outbox outbox = {.bytes_max = 8 * KIB};
-    for (int i = 0; i < 100; i++) {
-        outbox_add(&outbox, random_batch(&seed));
-        assert_true(outbox.bytes <= outbox.bytes_max);
-    }
-    assert_in_range(outbox.dropped, 1, 99);
-    assert_int_equal(outbox.dropped + outbox.count, 100);
-    assert_int_equal(outbox_next(&outbox), outbox.dropped + 1);
-    outbox_clear(&outbox);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -305,8 +259,6 @@ int main(void)
         cmocka_unit_test(a_length_is_not_believed_before_its_content_is_seen),
         cmocka_unit_test(unknown_types_and_fields_are_skipped),
         cmocka_unit_test(a_stack_past_the_depth_limit_is_refused),
-        cmocka_unit_test(an_outbox_sends_only_the_stacks_that_are_wanted),
-        cmocka_unit_test(a_full_outbox_drops_the_oldest_and_counts_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,458 @@
+#include "actors/agent/sender.h"
+
+#include "actors/agent/preview.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "mesh/link.h"
+#include "wire/dump_codec.h"
+
+#include <errno.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#define REDIAL_FIRST_NS (100 * MILLISECOND)
+#define REDIAL_LAST_NS (3 * SECOND)
+#define REDIAL_HURRIED_NS (250 * MILLISECOND)
+#define RESEND_NS SECOND
+#define VERDICT_WAIT_NS (120 * SECOND) /* Longer, and the connection is taken for dead. */
+#define OPEN_WAIT_NS (2 * SECOND)      /* For the spool, since what it holds should go first. */
+#define PULSE_BACKLOG_MAX MIB /* Behind more than this, a pulse would be stale on arrival. */
+#define SHORT_QUEUE_MAX 8     /* It is sent too soon to be worth overtaking. */
+
+static const struct endpoint ingest = {"store", "ingest"};
+
+enum flight {
+    FLIGHT_NONE,
+    FLIGHT_PREVIEW,
+    FLIGHT_BATCH,
+    FLIGHT_BATCH_WITH_STACKS,
+};
+
+struct sender {
+    struct sender_config config;
+    uv_timer_t timer;
+    uint64_t started_ns;
+    bool hurried, settled;
+
+    struct link *link; /* NULL between attempts. */
+    bool welcomed;
+    uint64_t redial_ns; /* The longest next pause. */
+    uint64_t resume_ns; /* No dial and no batch before this. */
+    int closed_rc, trouble_rc;
+
+    struct outbox outbox;
+    struct spool_job job;
+    struct preview preview;
+    enum flight flight;
+    uint64_t sent_ns;
+    struct pulse *pulse;
+};
+
+static void advance(struct sender *sender);
+
+static uint64_t random_number(void)
+{
+    uint64_t number;
+    if (getrandom(&number, sizeof(number), GRND_NONBLOCK) == sizeof(number))
+        return number;
+    return hash_pair(clock_wall_ns(), (uint64_t)getpid());
+}
+
+/* Jitter keeps a cluster's agents from all coming back at the same moment. */
+static void pause_up_to(struct sender *sender, uint64_t ns)
+{
+    sender->resume_ns = clock_monotonic_ns() + ns / 2 + random_number() % (ns / 2);
+}
+
+static void set_trouble(struct sender *sender, int rc, const struct error *why)
+{
+    bool changed = rc != sender->trouble_rc;
+    sender->trouble_rc = rc;
+    if (changed && sender->config.on_trouble)
+        sender->config.on_trouble(sender->config.owner, rc, why);
+}
+
+static int send_body(struct sender *sender, enum packet_type type, uint64_t number,
+                     struct buffer *body)
+{
+    struct buffer frame = {0};
+    packet_encode(&(struct packet){.type = type, .number = number, .body = span_of(body)}, &frame);
+    int rc = link_send(sender->link, frame.data, frame.size);
+    buffer_free(&frame);
+    buffer_free(body);
+    return rc;
+}
+
+static void send_pulse(struct sender *sender)
+{
+    if (!sender->welcomed || !sender->pulse || link_backlog(sender->link) > PULSE_BACKLOG_MAX)
+        return;
+    struct pulse_report report = {
+        .pulse = *sender->pulse,
+        .queued_batches = sender_queued(sender) - (sender_queued(sender) != 0),
+        .dropped_batches = sender->outbox.dropped,
+    };
+    struct buffer body = {0};
+    pulse_report_encode(&report, &body);
+    send_body(sender, PACKET_PULSE, 0, &body);
+}
+
+static void send_parcel(struct sender *sender, const struct parcel *parcel, enum flight flight,
+                        const struct id_list *wanted)
+{
+    struct buffer frame = {0};
+    parcel_encode(parcel, wanted, sender->config.stacks, parcel->key.id != sender->config.hello.id,
+                  &frame);
+    int rc = link_send(sender->link, frame.data, frame.size);
+    if (rc == 0) {
+        sender->flight = flight;
+        sender->sent_ns = journal_begin(sender->config.journal, VERB_CALL_ONE, ingest);
+        journal_message_size(sender->config.journal, ingest, frame.size);
+    } else {
+        pause_up_to(sender, RESEND_NS);
+    }
+    buffer_free(&frame);
+    if (rc == -EMSGSIZE && flight != FLIGHT_PREVIEW) {
+        struct error why;
+        fail_because(&why, rc, "dropped a batch of samples: it is over %zu MiB",
+                     LINK_FRAME_MAX / MIB);
+        set_trouble(sender, rc, &why);
+        outbox_reject(&sender->outbox);
+    }
+}
+
+static void send_next(struct sender *sender)
+{
+    struct batch *preview =
+        sender_queued(sender) > SHORT_QUEUE_MAX ? preview_take(&sender->preview) : NULL;
+    if (preview) {
+        struct parcel *parcel = parcel_new((struct spool_key){.id = sender->outbox.id}, preview);
+        send_parcel(sender, parcel, FLIGHT_PREVIEW, NULL);
+        parcel_free(parcel);
+        return;
+    }
+    const struct parcel *parcel = outbox_expose(&sender->outbox);
+    if (parcel)
+        send_parcel(sender, parcel, FLIGHT_BATCH, NULL);
+}
+
+static void end_flight(struct sender *sender, bool failed)
+{
+    if (sender->flight)
+        journal_end(sender->config.journal, VERB_CALL_ONE, ingest, sender->sent_ns, failed);
+    if (sender->flight == FLIGHT_PREVIEW && failed)
+        sender->preview.changed = true;
+    sender->flight = FLIGHT_NONE;
+}
+
+static void lose_link(struct sender *sender, int rc, const struct error *why)
+{
+    sender->link = NULL;
+    sender->welcomed = false;
+    sender->closed_rc = rc;
+    end_flight(sender, true);
+    if (rc != -EKEYEXPIRED) /* The next dial has the next key, or it says what is wrong. */
+        set_trouble(sender, rc, why);
+    sender->redial_ns = MIN(MAX(sender->redial_ns * 2, REDIAL_FIRST_NS),
+                            sender->hurried ? REDIAL_HURRIED_NS : REDIAL_LAST_NS);
+    pause_up_to(sender, sender->redial_ns);
+}
+
+static void on_closed(void *owner, int rc, const struct error *why)
+{
+    lose_link(owner, rc, why);
+    advance(owner);
+}
+
+static void on_opened(void *owner)
+{
+    struct sender *sender = owner;
+    struct buffer body = {0};
+    hello_encode(&sender->config.hello, &body);
+    send_body(sender, PACKET_HELLO, PROTOCOL_VERSION, &body);
+}
+
+static int on_need(struct sender *sender, struct span body, bool sent_stacks)
+{
+    struct id_list wanted = {0};
+    int rc = id_list_decode(body, &wanted);
+    if (rc == 0 && sent_stacks) {
+        set_trouble(sender, -EBADMSG,
+                    &(struct error){.message = "dropped a batch of samples: it names stacks that "
+                                               "it does not define"});
+        outbox_reject(&sender->outbox);
+    } else if (rc == 0) {
+        send_parcel(sender, sender->outbox.first, FLIGHT_BATCH_WITH_STACKS, &wanted);
+    }
+    free(wanted.ids.items);
+    return rc;
+}
+
+static int on_verdict(struct sender *sender, const struct packet *verdict)
+{
+    enum flight flight = sender->flight;
+    bool numbered = flight != FLIGHT_PREVIEW;
+    if (!flight || verdict->number != (numbered ? sender->outbox.first->key.number : 0))
+        return -EBADMSG;
+    end_flight(sender,
+               verdict->type == PACKET_RETRY || (verdict->type == PACKET_REJECT && numbered));
+    if (verdict->type == PACKET_NEED)
+        return numbered ? on_need(sender, verdict->body, flight == FLIGHT_BATCH_WITH_STACKS) : 0;
+    struct error why;
+    int rc = verdict->type == PACKET_ACK ? 0 : failure_decode(verdict->body, &why);
+    set_trouble(sender, rc, rc < 0 ? &why : NULL);
+    if (verdict->type == PACKET_RETRY)
+        pause_up_to(sender, RESEND_NS);
+    else if (numbered)
+        (verdict->type == PACKET_ACK ? outbox_confirm : outbox_reject)(&sender->outbox);
+    return 0;
+}
+
+void sender_request_free(void *dump_request)
+{
+    struct dump_request *request = dump_request;
+    free(request->seats.items);
+    free(request);
+}
+
+static int on_dump_request(struct sender *sender, const struct packet *packet)
+{
+    struct dump_request *request = NEW(struct dump_request);
+    int rc = dump_request_decode(packet->body, request);
+    if (rc == 0 && sender->config.on_dump)
+        sender->config.on_dump(sender->config.owner, packet->number, request);
+    else
+        sender_request_free(request);
+    return rc;
+}
+
+static int dispatch(struct sender *sender, const struct packet *packet, struct error *why)
+{
+    switch (packet->type) {
+    case PACKET_WELCOME:
+        sender->welcomed = true;
+        sender->redial_ns = 0;
+        set_trouble(sender, 0, NULL);
+        send_pulse(sender);
+        return 0;
+    case PACKET_FAILURE:
+        return failure_decode(packet->body, why);
+    case PACKET_ACK:
+    case PACKET_NEED:
+    case PACKET_RETRY:
+    case PACKET_REJECT:
+        return on_verdict(sender, packet);
+    case PACKET_DUMP_REQUEST:
+        return on_dump_request(sender, packet);
+    default:
+        return 0;
+    }
+}
+
+static void on_received(void *owner, const void *frame, size_t size)
+{
+    struct sender *sender = owner;
+    struct packet packet;
+    struct error why = {.message = "the coordinator sent a malformed message",
+                        .remedy = "Run the same version of rankscope on every host."};
+    int rc = packet_decode(frame, size, &packet);
+    if (rc == 0)
+        rc = dispatch(sender, &packet, &why);
+    if (rc < 0) {
+        link_close(sender->link);
+        lose_link(sender, rc, &why);
+    }
+    advance(sender);
+}
+
+static void dial(struct sender *sender)
+{
+    static const struct link_events events = {on_opened, on_received, on_closed};
+    struct sender_config *config = &sender->config;
+    if (config->on_dial)
+        config->on_dial(config->owner, sender->closed_rc, &config->coordinator);
+    sender->link =
+        link_dial(sender->timer.loop, config->tls, &config->coordinator, &events, sender);
+}
+
+static void give_up_waiting(struct sender *sender)
+{
+    struct error why;
+    fail_because(&why, -ETIMEDOUT, "the coordinator at %s has not confirmed a batch for %d s",
+                 link_peer(sender->link), (int)(VERDICT_WAIT_NS / SECOND));
+    error_advise(&why, "Check that it is not stopped, and that its disk works.");
+    link_close(sender->link);
+    lose_link(sender, -ETIMEDOUT, &why);
+}
+
+/* Returns when there will be more to do without an event, or 0. */
+static uint64_t advance_link(struct sender *sender, uint64_t now_ns)
+{
+    if (sender->flight && now_ns >= sender->sent_ns + VERDICT_WAIT_NS)
+        give_up_waiting(sender);
+    if (now_ns < sender->resume_ns)
+        return sender->resume_ns;
+    if (!sender->link)
+        dial(sender);
+    if (sender->outbox.spool_max && !sender->outbox.opened &&
+        now_ns < sender->started_ns + OPEN_WAIT_NS)
+        return sender->started_ns + OPEN_WAIT_NS;
+    if (sender->welcomed && !sender->flight)
+        send_next(sender);
+    if (sender->flight)
+        return sender->sent_ns + VERDICT_WAIT_NS;
+    return now_ns < sender->resume_ns ? sender->resume_ns : 0;
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+    advance(timer->data);
+}
+
+static void advance(struct sender *sender)
+{
+    if (sender->settled)
+        return;
+    uint64_t now_ns = clock_monotonic_ns(), spool_due_ns;
+    uint64_t due_ns = advance_link(sender, now_ns);
+    bool urgent = sender->trouble_rc || sender_queued(sender) > SHORT_QUEUE_MAX;
+    if (outbox_next_job(&sender->outbox, urgent, now_ns, &sender->job, &spool_due_ns))
+        sender->config.on_job(sender->config.owner, &sender->job);
+    if (spool_due_ns && (!due_ns || spool_due_ns < due_ns))
+        due_ns = spool_due_ns;
+    if (due_ns)
+        uv_timer_start(&sender->timer, on_timer, (due_ns - MIN(now_ns, due_ns)) / MILLISECOND + 1,
+                       0);
+    if (!sender_queued(sender))
+        preview_clear(&sender->preview);
+    if (sender_is_idle(sender) && sender->config.on_idle)
+        sender->config.on_idle(sender->config.owner);
+}
+
+struct hello sender_hello(const char *host)
+{
+    struct hello hello = {.id = hash_to_id(random_number()), .epoch = clock_wall_ns()};
+    TEXT_COPY(hello.host, host);
+    return hello;
+}
+
+struct sender *sender_new(uv_loop_t *loop, const struct sender_config *config)
+{
+    struct sender *sender = NEW(struct sender);
+    sender->config = *config;
+    sender->started_ns = clock_monotonic_ns();
+    sender->outbox = (struct outbox){
+        .id = config->hello.id,
+        .epoch = config->hello.epoch,
+        .memory_max = config->memory_bytes ? config->memory_bytes : SENDER_MEMORY_BYTES,
+        .spool_max = config->spool_bytes,
+    };
+    uv_timer_init(loop, &sender->timer);
+    sender->timer.data = sender;
+    uv_timer_start(&sender->timer, on_timer, 0, 0);
+    return sender;
+}
+
+void sender_add(struct sender *sender, struct batch *batch)
+{
+    if (sender_queued(sender) || (sender->outbox.spool_max && !sender->outbox.opened))
+        preview_add(&sender->preview, batch);
+    outbox_add(&sender->outbox, batch, clock_monotonic_ns());
+    advance(sender);
+}
+
+void sender_pulse(struct sender *sender, struct pulse *pulse)
+{
+    pulse_free(sender->pulse);
+    sender->pulse = pulse;
+    send_pulse(sender);
+}
+
+int sender_reply(struct sender *sender, uint64_t tag, const struct dump *dump)
+{
+    if (!sender->welcomed)
+        return -ENOTCONN;
+    struct buffer body = {0};
+    dump_encode(dump, &body);
+    return send_body(sender, PACKET_DUMP_REPLY, tag, &body);
+}
+
+static void finish_job(struct sender *sender)
+{
+    outbox_finish_job(&sender->outbox, &sender->job, clock_monotonic_ns());
+    spool_job_clear(&sender->job);
+}
+
+void sender_job_done(struct sender *sender)
+{
+    if (sender->outbox.working)
+        finish_job(sender);
+    advance(sender);
+}
+
+void sender_hurry(struct sender *sender)
+{
+    sender->hurried = true;
+    sender->resume_ns = 0;
+    advance(sender);
+}
+
+static void hang_up(struct sender *sender)
+{
+    sender->settled = true;
+    sender->welcomed = false;
+    link_close(sender->link);
+    sender->link = NULL;
+    end_flight(sender, true);
+}
+
+void sender_settle(struct sender *sender, struct spool *spool)
+{
+    hang_up(sender);
+    if (sender->outbox.working)
+        finish_job(sender);
+    sender->outbox.resume_ns = 0;
+    for (uint64_t due_ns;
+         outbox_next_job(&sender->outbox, true, clock_monotonic_ns(), &sender->job, &due_ns);) {
+        spool_work(spool, &sender->job);
+        finish_job(sender);
+    }
+}
+
+bool sender_is_welcomed(const struct sender *sender)
+{
+    return sender->welcomed;
+}
+
+bool sender_is_idle(const struct sender *sender)
+{
+    return !sender_queued(sender) && (sender->outbox.opened || !sender->outbox.spool_max);
+}
+
+size_t sender_queued(const struct sender *sender)
+{
+    return sender->outbox.totals.count;
+}
+
+const struct outbox *sender_outbox(const struct sender *sender)
+{
+    return &sender->outbox;
+}
+
+static void on_timer_closed(uv_handle_t *timer)
+{
+    struct sender *sender = timer->data;
+    outbox_clear(&sender->outbox);
+    spool_job_clear(&sender->job);
+    preview_clear(&sender->preview);
+    pulse_free(sender->pulse);
+    free(sender);
+}
+
+void sender_close(struct sender *sender)
+{
+    if (!sender)
+        return;
+    hang_up(sender);
+    uv_close((uv_handle_t *)&sender->timer, on_timer_closed);
+}

@@ -1,0 +1,87 @@
+#include "metrics/gap.h"
+
+#include "base/hash.h"
+#include "metrics/profile.h"
+
+#include <inttypes.h>
+
+static void clear_events(struct batch *batch)
+{
+    for (size_t i = 0; i < batch->events.count; i++)
+        event_clear(&batch->events.items[i]);
+    batch->events.count = 0;
+}
+
+/* One warning in each job, so that its timeline shows the gap. */
+static void warn_jobs(const struct gap *gap, struct batch *remnant)
+{
+    clear_events(remnant);
+    struct index warned = {0};
+    for (size_t i = 0; i < remnant->processes.count; i++) {
+        const struct process *process = &remnant->processes.items[i].process;
+        uint64_t job = hash_text(0, process->job);
+        if (process->role != ROLE_RANK || index_get(&warned, job))
+            continue;
+        index_set(&warned, job, 1);
+        *ARRAY_PUSH(&remnant->events) = (struct event){
+            .process_id = process->id,
+            .timestamp_ns = remnant->start_ns,
+            .type = xstrdup("warning"),
+            .context = xasprintf("Telemetry gap: this host lost %" PRIu64 " samples and %" PRIu64
+                                 " events, since %s",
+                                 gap->samples, gap->events,
+                                 gap->reason == GAP_OVERFLOW ? "its spool was full"
+                                                             : "the coordinator rejected them"),
+        };
+    }
+    index_free(&warned);
+}
+
+/* From a process's id to its place in the batch, plus one. */
+static struct index index_processes(const struct batch *batch)
+{
+    struct index positions = {0};
+    for (size_t i = 0; i < batch->processes.count; i++)
+        index_set(&positions, batch->processes.items[i].process.id, i + 1);
+    return positions;
+}
+
+void gap_swallow(struct gap *gap, struct batch *batch)
+{
+    struct index positions = index_processes(batch);
+    for (size_t i = 0; i < batch->samples.count; i++) {
+        const struct sample *sample = &batch->samples.items[i];
+        uint64_t count = profile_value(PROFILE_CPU, sample);
+        uint64_t position = index_get(&positions, batch->threads.items[sample->thread].process_id);
+        if (position)
+            batch->processes.items[position - 1].lost_samples += count;
+        gap->samples += count;
+    }
+    index_free(&positions);
+    gap->batches++;
+    gap->events += batch->events.count;
+    for (size_t i = 0; i < batch->series.count; i++)
+        series_clear(&batch->series.items[i]);
+    batch->samples.count = batch->threads.count = batch->series.count = 0;
+    warn_jobs(gap, batch);
+}
+
+void gap_join(struct gap *gap, struct batch *remnant, const struct gap *later,
+              const struct batch *later_remnant)
+{
+    struct index positions = index_processes(remnant);
+    for (size_t i = 0; i < later_remnant->processes.count; i++) {
+        const struct batch_process *entry = &later_remnant->processes.items[i];
+        uint64_t position = index_get(&positions, entry->process.id);
+        struct batch_process *kept =
+            position ? &remnant->processes.items[position - 1] : ARRAY_PUSH(&remnant->processes);
+        kept->process = entry->process;
+        kept->lost_samples += entry->lost_samples;
+    }
+    index_free(&positions);
+    remnant->end_ns = later_remnant->end_ns;
+    gap->batches += later->batches;
+    gap->samples += later->samples;
+    gap->events += later->events;
+    warn_jobs(gap, remnant);
+}
