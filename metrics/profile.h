@@ -36,6 +36,7 @@ struct profile {
     enum profile_type type;
     uint64_t start_ns, end_ns; /* Of the windows that it covers. */
     uint64_t total, lost_samples;
+    bool widened; /* Some stacks name more ranks than had them: see metrics/tally.h. */
     ARRAY(struct profile_stack) stacks;
     ARRAY(struct profile_rank) ranks;
     struct rankset missing; /* Ranks that were selected but never reported. */

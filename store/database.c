@@ -113,14 +113,15 @@ void database_script(struct store *store, const char *sql)
 
 void database_begin(struct store *store, enum store_mode mode)
 {
-    database_script(store, mode == STORE_WRITE ? "BEGIN IMMEDIATE" : "BEGIN");
+    if (!store->grouping)
+        database_script(store, mode == STORE_WRITE ? "BEGIN IMMEDIATE" : "BEGIN");
 }
 
 int database_end(struct store *store, struct error *err)
 {
     INDEX_EACH (slot, &store->statements)
         sqlite3_reset(slot->pointer);
-    if (store->db && !sqlite3_get_autocommit(store->db)) {
+    if (store->db && !store->grouping && !sqlite3_get_autocommit(store->db)) {
         database_script(store, "COMMIT");
         if (store->failure)
             sqlite3_exec(store->db, "ROLLBACK", NULL, NULL, NULL);
@@ -128,6 +129,21 @@ int database_end(struct store *store, struct error *err)
     int rc = store->failure;
     if (rc && err)
         *err = store->error;
-    store->failure = 0;
+    if (rc)
+        index_free(&store->sampled);
+    if (!store->grouping)
+        store->failure = 0;
     return rc;
+}
+
+void store_group_begin(struct store *store)
+{
+    database_begin(store, STORE_WRITE);
+    store->grouping = true;
+}
+
+int store_group_end(struct store *store, struct error *err)
+{
+    store->grouping = false;
+    return database_end(store, err);
 }

@@ -2,13 +2,16 @@
  * The connection behind a store, for the files of this folder.
  *
  * Work happens between database_begin and database_end. The first failure is kept, every later
- * statement does nothing and yields no rows, and database_end rolls back and reports it.
+ * statement does nothing and yields no rows, and database_end rolls back and reports it. Within a
+ * group, both leave the transaction to the group, and the failure stays.
  */
 #pragma once
 
 #include "store/store.h"
 
 #include <sqlite3.h>
+
+#define BUSY_WAIT_MS 2000
 
 struct store {
     sqlite3 *db;
@@ -19,6 +22,12 @@ struct store {
     int failure;
     struct error error;
     atomic_bool cancelled;
+
+    /* The rest serves the writing handle. */
+    bool grouping;           /* Between store_group_begin and store_group_end. */
+    struct index sampled;    /* Some of the stacks that are stored as sampled. */
+    struct index *marks;     /* While unused stacks are being sought, those that are in use. */
+    uint64_t rollups_undone; /* How often, which tells that search to start again. */
 };
 
 struct parameter {

@@ -1,4 +1,5 @@
 /* One batch, one transaction: its processes, stacks and windows, and the agent's cursor. */
+#include "base/hash.h"
 #include "store/marker_rows.h"
 #include "store/processes.h"
 #include "store/stacks.h"
@@ -23,10 +24,12 @@ static const char *find_flaw(const struct stored_agent *from, const struct batch
             flaw = "a process has a number out of range";
         index_set(&listed, entry->process.id, 1);
     }
+    bool *has_process = xcalloc(batch->threads.count, sizeof(*has_process));
+    for (size_t i = 0; i < batch->threads.count; i++)
+        has_process[i] = index_get(&listed, batch->threads.items[i].process_id);
     for (size_t i = 0; i < batch->samples.count; i++) {
         const struct sample *sample = &batch->samples.items[i];
-        if (sample->thread >= batch->threads.count ||
-            !index_get(&listed, batch->threads.items[sample->thread].process_id))
+        if (sample->thread >= batch->threads.count || !has_process[sample->thread])
             flaw = "a sample has no thread or process";
         if (!sample->stack_id || sample->count > COUNT_MAX || sample->ns > DURATION_MAX_NS)
             flaw = "a sample has a number out of range";
@@ -36,6 +39,7 @@ static const char *find_flaw(const struct stored_agent *from, const struct batch
         if (!index_get(&listed, series->process_id))
             flaw = "a series has no process";
     }
+    free(has_process);
     index_free(&listed);
     return flaw;
 }
@@ -45,19 +49,39 @@ static uint64_t process_of(const struct batch *batch, const struct sample *sampl
     return batch->threads.items[sample->thread].process_id;
 }
 
-static void save_stacks(struct store *store, const struct batch *batch, const struct index *jobs,
-                        struct stack_ids *missing)
+/*
+ * Collects the samples whose stacks are not yet known as sampled, one for each stack and process.
+ * Returns false if some are neither in the store nor in the batch.
+ */
+static bool find_new_stacks(struct store *store, const struct batch *batch, struct index *unseen,
+                            struct stack_ids *missing)
 {
-    struct index seen = {0};
+    struct index checked = {0};
+    size_t missing_before = missing->ids.count;
     for (size_t i = 0; i < batch->samples.count; i++) {
         const struct sample *sample = &batch->samples.items[i];
-        if (!index_get(jobs, process_of(batch, sample)) || index_get(&seen, sample->stack_id))
+        uint64_t id = sample->stack_id;
+        if (index_get(&store->sampled, id))
             continue;
-        index_set(&seen, sample->stack_id, 1);
-        if (!stacks_save(store, &batch->dictionary, sample->stack_id))
-            *ARRAY_PUSH(&missing->ids) = sample->stack_id;
+        index_put(unseen, hash_pair(id, process_of(batch, sample)), (void *)sample);
+        if (!index_get(&checked, id) && !dictionary_find(&batch->dictionary, id) &&
+            !stacks_has(store, id))
+            *ARRAY_PUSH(&missing->ids) = id;
+        index_set(&checked, id, 1);
     }
-    index_free(&seen);
+    index_free(&checked);
+    return missing->ids.count == missing_before;
+}
+
+static void save_stacks(struct store *store, const struct batch *batch, const struct index *unseen,
+                        const struct index *jobs)
+{
+    INDEX_EACH (slot, unseen) {
+        const struct sample *sample = slot->pointer;
+        if (index_get(jobs, process_of(batch, sample)) &&
+            !index_get(&store->sampled, sample->stack_id))
+            stacks_save(store, &batch->dictionary, sample->stack_id);
+    }
 }
 
 static void save_windows(struct store *store, const char *host, const struct batch *batch,
@@ -77,48 +101,63 @@ static void save_windows(struct store *store, const char *host, const struct bat
             *ARRAY_PUSH(&window.losses) =
                 (struct window_loss){entry->process.id, entry->lost_samples};
     }
-    struct index saved = {0};
-    INDEX_EACH (slot, jobs) {
-        if (!index_get(&saved, slot->value))
-            window_save(store, &window, host, jobs, (int64_t)slot->value);
-        index_set(&saved, slot->value, 1);
+    struct index first_ranks = {0}; /* Of each job, plus one. */
+    for (size_t i = 0; i < batch->processes.count; i++) {
+        const struct process *process = &batch->processes.items[i].process;
+        uint64_t job = index_get(jobs, process->id), first = index_get(&first_ranks, job);
+        uint64_t rank = (uint64_t)MAX(process->rank, 0) + 1;
+        if (job && (!first || rank < first))
+            index_set(&first_ranks, job, rank);
     }
-    index_free(&saved);
+    INDEX_EACH (slot, &first_ranks)
+        window_save(store, &window, jobs,
+                    &(struct window_label){(int64_t)slot->key, host, (int32_t)slot->value - 1});
+    index_free(&first_ranks);
     free(window.losses.items);
 }
 
 static void add_counts(struct store *store, const struct batch *batch)
 {
     struct index counts = {0};
+    uint64_t *of_thread = xcalloc(batch->threads.count, sizeof(*of_thread));
     for (size_t i = 0; i < batch->samples.count; i++) {
         const struct sample *sample = &batch->samples.items[i];
-        uint64_t id = process_of(batch, sample), count = profile_value(PROFILE_CPU, sample);
-        if (count)
-            index_set(&counts, id, index_get(&counts, id) + count);
+        of_thread[sample->thread] += sample->origin == ORIGIN_CPU ? sample->count : 0;
     }
+    for (size_t i = 0; i < batch->threads.count; i++) {
+        uint64_t id = batch->threads.items[i].process_id;
+        if (of_thread[i])
+            index_set(&counts, id, index_get(&counts, id) + of_thread[i]);
+    }
+    free(of_thread);
     for (size_t i = 0; i < batch->processes.count; i++) {
         const struct batch_process *entry = &batch->processes.items[i];
         EXECUTE(store,
-                "UPDATE raw_processes SET samples = samples + ?, lost_samples = lost_samples + ?"
-                "  WHERE id = ? AND job IS NOT NULL",
+                "UPDATE raw_processes SET samples = samples + ?, lost_samples = lost_samples + ?,"
+                "  step = ifnull(?, step), phase = nullif(?, '') WHERE id = ? AND job IS NOT NULL",
                 INT(index_get(&counts, entry->process.id)), INT(entry->lost_samples),
+                INT_IF(entry->position.has_step, entry->position.step), TEXT(entry->position.phase),
                 INT(entry->process.id));
         index_remove(&counts, entry->process.id);
     }
     index_free(&counts);
 }
 
-/* Returns false if the cursor is already at or past this batch. */
-static bool advance_cursor(struct store *store, const struct stored_agent *from, uint64_t end_ns)
+static bool is_duplicate(struct store *store, const struct stored_agent *from)
 {
-    return EXECUTE(store,
-                   "INSERT INTO raw_agents VALUES (?1, ?2, ?3, max(?3 - 1, 0), ?4, ?5, ?6)"
-                   "  ON CONFLICT DO UPDATE SET"
-                   "    dropped_batches = dropped_batches + (?3 - sequence - 1), sequence = ?3,"
-                   "    seen_ns = ?4, host = ?5, sampler = iif(?6 = '', sampler, ?6)"
-                   "  WHERE sequence < ?3 RETURNING 1",
-                   INT(from->id), INT(from->epoch), INT(from->sequence), INT(end_ns),
-                   TEXT(from->host), TEXT(from->sampler));
+    return EXECUTE(store, "SELECT 1 FROM raw_agents WHERE id = ? AND epoch = ? AND sequence >= ?",
+                   INT(from->id), INT(from->epoch), INT(from->sequence));
+}
+
+static void advance_cursor(struct store *store, const struct stored_agent *from, uint64_t end_ns)
+{
+    EXECUTE(store,
+            "INSERT INTO raw_agents VALUES (?1, ?2, ?3, max(?3 - 1, 0), ?4, ?5, ?6)"
+            "  ON CONFLICT DO UPDATE SET"
+            "    dropped_batches = dropped_batches + (?3 - sequence - 1), sequence = ?3,"
+            "    seen_ns = ?4, host = ?5, sampler = iif(?6 = '', sampler, ?6)",
+            INT(from->id), INT(from->epoch), INT(from->sequence), INT(end_ns), TEXT(from->host),
+            TEXT(from->sampler));
 }
 
 int store_ingest(struct store *store, const struct stored_agent *from, const struct batch *batch,
@@ -128,22 +167,23 @@ int store_ingest(struct store *store, const struct stored_agent *from, const str
     if (flaw)
         return fail_because(err, -EBADMSG, "a batch from %s is invalid: %s", from->host, flaw);
 
-    enum ingest_result result = INGEST_DUPLICATE;
-    struct index jobs = {0};
+    /* Nothing is written until the verdict is known, so a group has nothing to undo. */
+    enum ingest_result result = INGEST_STORED;
+    struct index jobs = {0}, unseen = {0};
     database_begin(store, STORE_WRITE);
-    if (advance_cursor(store, from, batch->end_ns)) {
-        size_t missing_before = missing->ids.count;
-        processes_apply(store, from, batch, &jobs);
-        save_stacks(store, batch, &jobs, missing);
-        result = missing->ids.count > missing_before ? INGEST_NEEDS_STACKS : INGEST_STORED;
-    }
+    if (is_duplicate(store, from))
+        result = INGEST_DUPLICATE;
+    else if (!find_new_stacks(store, batch, &unseen, missing))
+        result = INGEST_NEEDS_STACKS;
     if (result == INGEST_STORED) {
+        advance_cursor(store, from, batch->end_ns);
+        processes_apply(store, from, batch, &jobs);
+        save_stacks(store, batch, &unseen, &jobs);
         save_windows(store, from->host, batch, &jobs);
         add_counts(store, batch);
         marker_rows_ingest(store, batch, &jobs);
-    } else {
-        database_script(store, "ROLLBACK");
     }
+    index_free(&unseen);
     index_free(&jobs);
     int rc = database_end(store, err);
     return rc < 0 ? rc : (int)result;

@@ -78,7 +78,9 @@ void jobs_prune(struct store *store, int64_t job)
 {
     if (EXECUTE(store, "SELECT 1 FROM raw_processes WHERE job = ?", INT(job)))
         return;
-    EXECUTE(store, "DELETE FROM raw_windows WHERE job = ?", INT(job));
+    EXECUTE(store, "UPDATE raw_windows SET job = 0 WHERE job = ?", INT(job));
+    EXECUTE(store, "DELETE FROM raw_backlog WHERE job = ?", INT(job));
+    EXECUTE(store, "DELETE FROM raw_rollups WHERE job = ?", INT(job));
     EXECUTE(store, "DELETE FROM raw_jobs WHERE id = ?", INT(job));
 }
 

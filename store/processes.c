@@ -1,11 +1,29 @@
 #include "store/processes.h"
 
+#include "base/hash.h"
 #include "store/jobs.h"
+#include "store/rollups.h"
 #include "store/windows.h"
+
+/* Rollups hold ranks and not processes, so those that have this one's samples are now wrong. */
+static void undo_rollups(struct store *store, uint64_t id)
+{
+    sqlite3_stmt *row = SELECT(store,
+                               "SELECT job, first_window_ns FROM raw_processes"
+                               "  WHERE id = ? AND job IS NOT NULL",
+                               INT(id));
+    if (!database_next(store, row))
+        return;
+    int64_t job = column_int(row, 0);
+    uint64_t since_ns = column_uint(row, 1);
+    sqlite3_reset(row);
+    rollups_undo(store, job, since_ns);
+}
 
 /* Gives a stored process and its samples to another job, or with 0 to none. */
 static void move(struct store *store, uint64_t id, int64_t job)
 {
+    undo_rollups(store, id);
     sqlite3_stmt *row = SELECT(store,
                                "SELECT job, host, first_window_ns FROM raw_processes"
                                "  WHERE id = ? AND job IS NOT ?",
@@ -61,6 +79,22 @@ static bool counts(struct store *store, const struct process *process)
                      INT(process->seat), INT(ROLE_LAUNCHER)));
 }
 
+static uint64_t digest_of(const struct stored_agent *from, const struct process *process)
+{
+    return hash_bytes(hash_text(from->id, from->host), process, sizeof(*process));
+}
+
+/* Most records repeat the last one. Then the job, if there is one, goes to `jobs`. */
+static bool is_unchanged(struct store *store, const struct stored_agent *from,
+                         const struct process *process, struct index *jobs)
+{
+    int64_t job = EXECUTE(store, "SELECT job FROM raw_processes WHERE id = ? AND digest = ?",
+                          INT(process->id), INT(digest_of(from, process)));
+    if (job)
+        index_set(jobs, process->id, (uint64_t)job);
+    return job;
+}
+
 static void apply(struct store *store, const struct stored_agent *from,
                   const struct process *process, uint64_t window_ns)
 {
@@ -75,19 +109,20 @@ static void apply(struct store *store, const struct stored_agent *from,
     EXECUTE(store,
             "INSERT INTO raw_processes"
             "  VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17,"
-            "    0, 0, ?18)"
+            "    0, 0, ?18, ?19, NULL, NULL)"
             "  ON CONFLICT DO UPDATE SET seat = ?3, role = ?4, naming = ?5, attempt = ?6,"
             "    rank = ?7, local_rank = ?8, world_size = ?9, agent = ?10, host = ?11, pid = ?12,"
             "    container = ?13, executable = ?14, end_ns = ?16,"
             "    wait_status = ifnull(?17, wait_status),"
-            "    first_window_ns = min(first_window_ns, ?18)",
+            "    first_window_ns = min(first_window_ns, ?18), digest = ?19",
             INT(process->id), INT_IF(job, job), INT(process->seat), INT(process->role),
             INT(process->naming), INT(process->attempt), INT(process->rank),
             INT_IF(process->local_rank >= 0, process->local_rank),
             INT_IF(process->world_size, process->world_size), INT(from->id), TEXT(from->host),
             INT(process->pid), TEXT(process->container), TEXT(process->executable),
             INT(process->start_ns), INT_IF(process->end_ns, process->end_ns),
-            INT_IF(process->wait_status >= 0, process->wait_status), INT(window_ns));
+            INT_IF(process->wait_status >= 0, process->wait_status), INT(window_ns),
+            INT(digest_of(from, process)));
     const struct ending *ending = &process->ending;
     if (ending->oom_killed ||
         (process->role == ROLE_RANK && (ending->leaving_ns || ending->stack_id)))
@@ -118,7 +153,13 @@ static int compare_records(const void *left, const void *right)
 void processes_apply(struct store *store, const struct stored_agent *from,
                      const struct batch *batch, struct index *jobs)
 {
-    size_t count = batch->processes.count;
+    size_t count = batch->processes.count, unchanged = 0;
+    while (unchanged < count &&
+           is_unchanged(store, from, &batch->processes.items[unchanged].process, jobs))
+        unchanged++;
+    if (unchanged == count)
+        return;
+    index_free(jobs);
     const struct process **order = xcalloc(count + 1, sizeof(const struct process *));
     for (size_t i = 0; i < count; i++)
         order[i] = &batch->processes.items[i].process;

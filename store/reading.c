@@ -40,20 +40,22 @@ static void select_processes(struct reading *reading, const struct selection *se
     rankset_free(&present);
 }
 
-void reading_begin(struct reading *reading, struct store *store, const struct selection *selection,
-                   enum window_content content)
+void reading_open(struct reading *reading, struct store *store, const struct selection *selection)
 {
     *reading = (struct reading){.store = store};
     database_begin(store, STORE_READ);
     reading->job = jobs_find(store, selection->job, reading->job_name);
     select_processes(reading, selection);
-    struct window_filter filter = {
+}
+
+struct window_filter reading_filter(const struct selection *selection, enum window_content content)
+{
+    return (struct window_filter){
         .content = content,
         .ranks = selection->ranks.ranges.count ? &selection->ranks : NULL,
         .since_ns = selection->since_ns,
         .until_ns = selection->until_ns,
     };
-    windows_find(store, reading->job, &filter, &reading->windows);
 }
 
 bool reading_may_go_on(struct reading *reading)

@@ -16,8 +16,10 @@ struct reading {
 };
 
 /* Fails the store if there is no such job, or it has none of the selected ranks. */
-void reading_begin(struct reading *reading, struct store *store, const struct selection *selection,
-                   enum window_content content);
+void reading_open(struct reading *reading, struct store *store, const struct selection *selection);
+
+/* What matches the selection's windows. The caller puts those that it wants in `windows`. */
+struct window_filter reading_filter(const struct selection *selection, enum window_content content);
 
 /* Loads the next window. Returns false at the end, and once reading_may_go_on does. */
 bool reading_next(struct reading *reading);

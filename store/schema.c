@@ -21,21 +21,25 @@ static const char *const steps[] = {
 
     /* `given_name` is the agent's, and `recency` rises whenever a rank joins. */
     "CREATE TABLE raw_jobs ("
-    "  id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, given_name TEXT NOT NULL,"
+    "  id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE, given_name TEXT NOT NULL,"
     "  run INTEGER NOT NULL, recency INTEGER NOT NULL) STRICT;"
     "CREATE INDEX raw_jobs_by_given_name ON raw_jobs (given_name, run);"
     "CREATE INDEX raw_jobs_by_recency ON raw_jobs (recency);"
 
-    /* A process whose samples do not count has no job. */
+    /*
+     * A process whose samples do not count has no job. Rows lie in order of arrival, so that a
+     * batch changes one page. `digest` is a hash of the record that was last applied.
+     */
     "CREATE TABLE raw_processes ("
-    "  id INTEGER PRIMARY KEY, job INTEGER, seat INTEGER NOT NULL, role INTEGER NOT NULL,"
+    "  id INTEGER NOT NULL UNIQUE, job INTEGER, seat INTEGER NOT NULL, role INTEGER NOT NULL,"
     "  naming INTEGER NOT NULL, attempt INTEGER NOT NULL, rank INTEGER NOT NULL,"
     "  local_rank INTEGER, world_size INTEGER, agent INTEGER NOT NULL, host TEXT NOT NULL,"
     "  pid INTEGER NOT NULL, container TEXT NOT NULL, executable TEXT NOT NULL,"
     "  start_ns INTEGER NOT NULL, end_ns INTEGER, wait_status INTEGER,"
     "  samples INTEGER NOT NULL, lost_samples INTEGER NOT NULL,"
-    "  first_window_ns INTEGER NOT NULL) STRICT;"
-    "CREATE INDEX raw_processes_by_rank ON raw_processes (job, role, rank, attempt);"
+    "  first_window_ns INTEGER NOT NULL, digest INTEGER NOT NULL, step INTEGER,"
+    "  phase TEXT) STRICT;"
+    "CREATE INDEX raw_processes_by_rank ON raw_processes (job, role, rank, attempt, id);"
     "CREATE INDEX raw_processes_by_seat ON raw_processes (seat, role);"
 
     /* How a rank ended, as a struct ending. */
@@ -68,11 +72,35 @@ static const char *const steps[] = {
     "  id INTEGER PRIMARY KEY, parent INTEGER NOT NULL, frame INTEGER NOT NULL,"
     "  sampled INTEGER NOT NULL) STRICT;"
 
+    /* See store/windows.h. A `fine` one can still be merged with its neighbours in time. */
     "CREATE TABLE raw_windows ("
-    "  id INTEGER PRIMARY KEY, job INTEGER NOT NULL, content INTEGER NOT NULL, host TEXT NOT NULL,"
+    "  id INTEGER PRIMARY KEY AUTOINCREMENT, origin INTEGER, job INTEGER NOT NULL,"
+    "  content INTEGER NOT NULL, host TEXT NOT NULL, first_rank INTEGER NOT NULL,"
     "  start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL, period_ns INTEGER NOT NULL,"
-    "  data BLOB NOT NULL) STRICT;"
-    "CREATE INDEX raw_windows_by_time ON raw_windows (job, end_ns);",
+    "  fine INTEGER NOT NULL, bytes INTEGER NOT NULL, data BLOB NOT NULL) STRICT;"
+    "CREATE INDEX raw_windows_by_time"
+    "  ON raw_windows (job, end_ns, content, start_ns, first_rank, host);"
+    "CREATE INDEX raw_windows_by_age ON raw_windows (fine, end_ns, bytes);"
+    "CREATE INDEX raw_windows_by_origin ON raw_windows (origin) WHERE origin IS NOT NULL;"
+
+    /* See store/rollups.h. */
+    "CREATE TABLE raw_rollups ("
+    "  id INTEGER PRIMARY KEY AUTOINCREMENT, job INTEGER NOT NULL, content INTEGER NOT NULL,"
+    "  cell_ns INTEGER NOT NULL, span_ns INTEGER NOT NULL, start_ns INTEGER NOT NULL,"
+    "  end_ns INTEGER NOT NULL, data BLOB NOT NULL) STRICT;"
+    "CREATE INDEX raw_rollups_by_time"
+    "  ON raw_rollups (job, content, cell_ns, span_ns, start_ns, end_ns);"
+    "CREATE TABLE raw_backlog ("
+    "  job INTEGER, content INTEGER, end_ns INTEGER, id INTEGER, start_ns INTEGER NOT NULL,"
+    "  first_rank INTEGER NOT NULL, PRIMARY KEY (job, content, end_ns, id)) STRICT, WITHOUT ROWID;"
+
+    /* One row: see store/horizons.h. Nothing from before `kept_ns` is promised. */
+    "CREATE TABLE raw_horizons ("
+    "  kept_ns INTEGER NOT NULL, detail_ns INTEGER NOT NULL, merged_ns INTEGER NOT NULL,"
+    "  window_bytes INTEGER NOT NULL, fine_bytes INTEGER NOT NULL) STRICT;"
+    "INSERT INTO raw_horizons VALUES (0, 0, 0, 0, 0);"
+    "CREATE VIEW retention AS SELECT kept_ns AS kept_since_ns, detail_ns AS ranks_since_ns,"
+    "  max(detail_ns, merged_ns) AS windows_since_ns FROM raw_horizons;",
 
     /* Markers, as store/marker_rows.h and store/sessions.c describe. */
     "CREATE TABLE raw_markers ("
@@ -136,6 +164,12 @@ static const char *const steps[] = {
     "CREATE INDEX pyspy_local_variables_by_frame"
     "  ON pyspy_local_variables (dump_id, thread_id, frame_depth);"
 
+    "CREATE TRIGGER pyspy_dumps_take_threads AFTER DELETE ON pyspy_dumps BEGIN"
+    "  DELETE FROM dumps WHERE dump_id = old.dump_id;"
+    "  DELETE FROM pyspy_stack_traces WHERE dump_id = old.dump_id;"
+    "  DELETE FROM pyspy_frames WHERE dump_id = old.dump_id;"
+    "  DELETE FROM pyspy_local_variables WHERE dump_id = old.dump_id; END;"
+
     "CREATE VIEW processes AS SELECT" PROCESS_COLUMNS ","
     "  iif(role = 0, 'rank', 'worker') AS role, samples, lost_samples"
     "  FROM raw_processes p JOIN raw_jobs j ON j.id = p.job"
@@ -184,9 +218,11 @@ int schema_prepare(struct store *store, struct error *err)
         error_advise(err, "Use the newer rankscope that wrote it, or give --data another folder.");
         return -EPROTO;
     }
+    if (empty && !store->read_only_file)
+        database_script(store, "PRAGMA auto_vacuum = INCREMENTAL");
     if (!store->read_only_file)
         database_script(store, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-                               "PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -8192");
+                               "PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -65536");
     if (version < (int64_t)LENGTH(steps))
         migrate(store, version);
     return database_end(store, err);

@@ -8,6 +8,20 @@ static void save_frame(struct store *store, const struct frame *frame)
             TEXT(frame->build_id));
 }
 
+bool stacks_has(struct store *store, uint64_t id)
+{
+    return EXECUTE(store, "SELECT 1 FROM raw_stacks WHERE id = ?", INT(id));
+}
+
+static void remember(struct store *store, uint64_t id)
+{
+    if (store->sampled.count >= SAMPLED_CACHED_MAX)
+        index_free(&store->sampled);
+    index_set(&store->sampled, id, 1);
+    if (store->marks)
+        index_set(store->marks, id, 1);
+}
+
 bool stacks_save(struct store *store, const struct dictionary *dictionary, uint64_t id)
 {
     enum {
@@ -18,11 +32,10 @@ bool stacks_save(struct store *store, const struct dictionary *dictionary, uint6
     int64_t known = EXECUTE(store, "SELECT sampled + 1 FROM raw_stacks WHERE id = ?", INT(id));
     if (known == ONLY_CALLERS)
         EXECUTE(store, "UPDATE raw_stacks SET sampled = 1 WHERE id = ?", INT(id));
-    if (known != ABSENT)
-        return true;
-    const struct stack *stack = dictionary_find(dictionary, id);
-    if (!stack)
+    const struct stack *stack = known == ABSENT ? dictionary_find(dictionary, id) : NULL;
+    if (known == ABSENT && !stack)
         return false;
+    remember(store, id);
     while (stack && !store->failure) {
         const struct frame *frame = dictionary->frames.items[stack->frame];
         const struct stack *parent =

@@ -3,6 +3,11 @@
 
 #include "store/database.h"
 
+#define SAMPLED_CACHED_MAX 3000000
+
+/* Whether the store has this stack, as sampled or as the callers of others. */
+bool stacks_has(struct store *store, uint64_t id);
+
 /* Stores a sampled stack unless it is there. Returns false if `dictionary` lacks it too. */
 bool stacks_save(struct store *store, const struct dictionary *dictionary, uint64_t id);
 

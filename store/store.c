@@ -14,8 +14,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define BUSY_WAIT_MS 2000
-
 static int make_folders(const char *directory, struct error *err)
 {
     char *path = xasprintf("%s/", directory);
@@ -182,6 +180,7 @@ void store_close(struct store *store)
     INDEX_EACH (slot, &store->statements)
         sqlite3_finalize(slot->pointer);
     index_free(&store->statements);
+    index_free(&store->sampled);
     sqlite3_close(store->db);
     file_close(&store->lock_fd);
     free(store->path);

@@ -58,6 +58,13 @@ enum ingest_result {
 int store_ingest(struct store *store, const struct stored_agent *from, const struct batch *batch,
                  struct stack_ids *missing, struct error *err);
 
+/*
+ * What is written between these two shares one commit, which is far cheaper than one each. Nothing
+ * is durable before store_group_end succeeds, and any failure but -EBADMSG undoes the whole group.
+ */
+void store_group_begin(struct store *store);
+int store_group_end(struct store *store, struct error *err);
+
 /* The process that last held a rank. Its `job` is the name that the agent gave. */
 struct stored_rank {
     struct process process;

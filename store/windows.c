@@ -3,6 +3,7 @@
 
 #include "base/hash.h"
 #include "wire/compress.h"
+#include "wire/sample_codec.h"
 #include "wire/series_codec.h"
 
 /* A list whose length is known only at its end. */
@@ -25,14 +26,20 @@ static void list_finish(struct list *list, struct buffer *out)
     buffer_free(&list->items);
 }
 
+/* With no `jobs`, every process does. */
+static bool belongs(const struct index *jobs, uint64_t process_id, uint64_t job)
+{
+    return !jobs || index_get(jobs, process_id) == job;
+}
+
 /* Each encoder returns whether any row belongs to the job. */
 static bool encode_samples(const struct window *window, const struct index *jobs, uint64_t job,
                            struct buffer *out)
 {
-    struct list losses = {0}, threads = {0}, samples = {0};
+    struct list losses = {0}, threads = {0};
     for (size_t i = 0; i < window->losses.count; i++) {
         const struct window_loss *loss = &window->losses.items[i];
-        if (index_get(jobs, loss->process_id) != job)
+        if (!belongs(jobs, loss->process_id, job))
             continue;
         struct buffer *fields = list_add(&losses, 2);
         pack_uint(fields, loss->process_id);
@@ -41,7 +48,7 @@ static bool encode_samples(const struct window *window, const struct index *jobs
     size_t *positions = xcalloc(window->threads.count + 1, sizeof(*positions)); /* Plus one. */
     for (size_t i = 0; i < window->threads.count; i++) {
         const struct batch_thread *thread = &window->threads.items[i];
-        if (index_get(jobs, thread->process_id) != job)
+        if (!belongs(jobs, thread->process_id, job))
             continue;
         struct buffer *fields = list_add(&threads, 4);
         pack_uint(fields, thread->process_id);
@@ -50,23 +57,20 @@ static bool encode_samples(const struct window *window, const struct index *jobs
         pack_text(fields, thread->phase);
         positions[i] = threads.count;
     }
+    struct sample *samples = xrealloc(NULL, window->samples.count, sizeof(*samples));
+    size_t count = 0;
     for (size_t i = 0; i < window->samples.count; i++) {
-        const struct sample *sample = &window->samples.items[i];
-        if (!positions[sample->thread])
-            continue;
-        struct buffer *fields = list_add(&samples, 5);
-        pack_uint(fields, positions[sample->thread] - 1);
-        pack_uint(fields, sample->origin);
-        pack_uint(fields, sample->stack_id);
-        pack_uint(fields, sample->count);
-        pack_uint(fields, sample->ns);
+        samples[count] = window->samples.items[i];
+        samples[count].thread = (uint32_t)positions[samples[count].thread];
+        count += samples[count].thread-- != 0;
     }
-    free(positions);
     pack_array(out, 3);
     list_finish(&losses, out);
     list_finish(&threads, out);
-    list_finish(&samples, out);
-    return losses.count || samples.count;
+    pack_samples(out, samples, count, window->period_ns);
+    free(samples);
+    free(positions);
+    return losses.count || count;
 }
 
 static bool encode_series(const struct window *window, const struct index *jobs, uint64_t job,
@@ -74,7 +78,7 @@ static bool encode_series(const struct window *window, const struct index *jobs,
 {
     struct list series = {0};
     for (size_t i = 0; i < window->series.count; i++) {
-        if (index_get(jobs, window->series.items[i].process_id) == job) {
+        if (belongs(jobs, window->series.items[i].process_id, job)) {
             pack_series(&series.items, &window->series.items[i]);
             series.count++;
         }
@@ -104,36 +108,87 @@ static int decode(const struct buffer *bytes, struct window *window)
         RECORD_TEXT(&fields, thread->name);
         RECORD_TEXT(&fields, thread->phase);
     }
-    for (struct record list = record_array(&top); record_more(&list);) {
-        struct record fields = record_array(&list);
-        struct sample *sample = ARRAY_PUSH(&window->samples);
-        sample->thread = (uint32_t)record_int(&fields, 0, UINT32_MAX);
-        sample->origin = (enum origin)record_int(&fields, 0, ORIGINS - 1);
-        sample->stack_id = record_uint(&fields);
-        sample->count = record_uint(&fields);
-        sample->ns = record_uint(&fields);
-        record_require(&fields, sample->thread < window->threads.count);
-    }
+    window->samples.items = unpack_samples(&top, window->threads.count, &window->samples.count);
     for (struct record list = record_array(&top); record_more(&list);)
         unpack_series(&list, ARRAY_PUSH(&window->series));
     return document_close(&document);
 }
 
-void window_save(struct store *store, const struct window *window, const char *host,
-                 const struct index *jobs, int64_t job)
+/* Returns whether any row belongs to the job. */
+static bool encode(const struct window *window, enum window_content content,
+                   const struct index *jobs, int64_t job, struct buffer *blob)
 {
-    for (enum window_content content = WINDOW_SAMPLES; content <= WINDOW_SERIES; content++) {
-        struct buffer plain = {0}, blob = {0};
-        if ((content == WINDOW_SAMPLES ? encode_samples : encode_series)(window, jobs,
-                                                                         (uint64_t)job, &plain)) {
-            compress_append(&blob, plain.data, plain.size);
-            EXECUTE(store, "INSERT INTO raw_windows VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", INT(job),
-                    INT(content), TEXT(host), INT(window->start_ns), INT(window->end_ns),
-                    INT(window->period_ns), BLOB(blob.data, blob.size));
-        }
-        buffer_free(&plain);
-        buffer_free(&blob);
+    struct buffer plain = {0};
+    bool any = (content == WINDOW_SAMPLES ? encode_samples : encode_series)(window, jobs,
+                                                                            (uint64_t)job, &plain);
+    compress_append(blob, plain.data, plain.size);
+    buffer_free(&plain);
+    return any;
+}
+
+static void account(struct store *store, int64_t bytes, bool fine)
+{
+    EXECUTE(store,
+            "UPDATE raw_horizons SET window_bytes = window_bytes + ?, fine_bytes = fine_bytes + ?",
+            INT(bytes), INT(fine ? bytes : 0));
+}
+
+/* What else a new row needs. Zeroed, it is for a window as an agent sent it. */
+struct lineage {
+    bool derived, merged;
+    int64_t origin;
+    bool rolled_up;
+};
+
+static void insert(struct store *store, const struct window *window, enum window_content content,
+                   const struct index *jobs, const struct window_label *label,
+                   struct lineage lineage)
+{
+    struct buffer blob = {0};
+    if (encode(window, content, jobs, label->job, &blob)) {
+        int64_t id =
+            lineage.derived ? MIN(EXECUTE(store, "SELECT min(id) FROM raw_windows"), 0) - 1 : 0;
+        EXECUTE(store, "INSERT INTO raw_windows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                INT_IF(id, id), INT_IF(lineage.origin, lineage.origin), INT(label->job),
+                INT(content), TEXT(label->host), INT(label->first_rank), INT(window->start_ns),
+                INT(window->end_ns), INT(window->period_ns), INT(!lineage.merged), INT(blob.size),
+                BLOB(blob.data, blob.size));
+        if (!lineage.rolled_up)
+            EXECUTE(store, "INSERT INTO raw_backlog VALUES (?, ?, ?, last_insert_rowid(), ?, ?)",
+                    INT(label->job), INT(content), INT(window->end_ns), INT(window->start_ns),
+                    INT(label->first_rank));
+        account(store, (int64_t)blob.size, !lineage.merged);
     }
+    buffer_free(&blob);
+}
+
+void window_save(struct store *store, const struct window *window, const struct index *jobs,
+                 const struct window_label *label)
+{
+    insert(store, window, WINDOW_SAMPLES, jobs, label, (struct lineage){0});
+    if (window->series.count)
+        insert(store, window, WINDOW_SERIES, jobs, label, (struct lineage){0});
+}
+
+void window_save_merged(struct store *store, const struct window *window,
+                        enum window_content content, const struct window_label *label)
+{
+    insert(store, window, content, NULL, label,
+           (struct lineage){.derived = true, .merged = true, .rolled_up = true});
+}
+
+static void discount(struct store *store, int64_t id)
+{
+    sqlite3_stmt *row = SELECT(store, "SELECT bytes, fine FROM raw_windows WHERE id = ?", INT(id));
+    if (database_next(store, row))
+        account(store, -column_int(row, 0), column_int(row, 1));
+    sqlite3_reset(row);
+}
+
+void window_delete(struct store *store, int64_t id)
+{
+    discount(store, id);
+    EXECUTE(store, "DELETE FROM raw_windows WHERE id = ?", INT(id));
 }
 
 bool window_load(struct store *store, int64_t id, struct window *window)
@@ -173,11 +228,15 @@ void window_clear(struct window *window)
 static void find_hosts(struct store *store, int64_t job, const struct rankset *ranks,
                        struct index *hosts)
 {
-    sqlite3_stmt *row =
-        SELECT(store, "SELECT rank, host FROM raw_processes WHERE job = ?", INT(job));
-    while (database_next(store, row))
-        if (rankset_has(ranks, column_int32(row, 0)))
-            index_set(hosts, hash_text(0, column_text(row, 1)), 1);
+    for (size_t i = 0; i < ranks->ranges.count; i++) {
+        sqlite3_stmt *row =
+            SELECT(store,
+                   "SELECT host FROM raw_processes"
+                   "  WHERE job = ? AND role IN (0, 1) AND rank BETWEEN ? AND ?",
+                   INT(job), INT(ranks->ranges.items[i].first), INT(ranks->ranges.items[i].last));
+        while (database_next(store, row))
+            index_set(hosts, hash_text(0, column_text(row, 0)), 1);
+    }
 }
 
 static struct parameter earliest(uint64_t since_ns)
@@ -193,14 +252,33 @@ static struct parameter latest(uint64_t until_ns)
 void windows_span(struct store *store, int64_t job, const struct selection *selection,
                   uint64_t *start_ns, uint64_t *end_ns)
 {
+    /* The earliest start is among the windows that end first, a few for each host. */
     sqlite3_stmt *row =
         SELECT(store,
-               "SELECT min(start_ns), max(end_ns) FROM raw_windows"
-               "  WHERE job = ? AND end_ns >= ? AND start_ns <= ?",
+               "SELECT (SELECT min(start_ns) FROM (SELECT start_ns FROM raw_windows WHERE job = ?1"
+               "    AND end_ns >= ?2 AND start_ns <= ?3 ORDER BY end_ns LIMIT 16384)),"
+               "  (SELECT max(end_ns) FROM raw_windows WHERE job = ?1 AND end_ns >= ?2 AND "
+               "start_ns <= ?3)",
                INT(job), earliest(selection->since_ns), latest(selection->until_ns));
     bool found = database_next(store, row);
     *start_ns = found ? column_uint(row, 0) : 0;
     *end_ns = found ? column_uint(row, 1) : 0;
+}
+
+void windows_collect(struct store *store, sqlite3_stmt *rows, struct window_ids *out)
+{
+    while (database_next(store, rows))
+        *ARRAY_PUSH(&out->ids) = column_int(rows, 0);
+}
+
+struct found {
+    int64_t id, order;
+};
+
+static int compare_found(const void *left, const void *right)
+{
+    const struct found *a = left, *b = right;
+    return a->order != b->order ? COMPARE(a->order, b->order) : COMPARE(a->id, b->id);
 }
 
 void windows_find(struct store *store, int64_t job, const struct window_filter *filter,
@@ -211,14 +289,46 @@ void windows_find(struct store *store, int64_t job, const struct window_filter *
         find_hosts(store, job, filter->ranks, &hosts);
     sqlite3_stmt *row =
         SELECT(store,
-               "SELECT id, host FROM raw_windows WHERE job = ?1 AND end_ns >= ?2 AND start_ns <= ?3"
-               "  AND (?4 IS NULL OR host = ?4) AND ?5 IN (0, content) ORDER BY end_ns",
+               "SELECT id, host, first_rank, content, end_ns FROM raw_windows WHERE job = ?1"
+               "  AND end_ns BETWEEN ?2 AND ?6 AND start_ns <= ?3 AND (?4 IS NULL OR host = ?4)"
+               "  AND ?5 IN (0, content) ORDER BY end_ns",
                INT(job), earliest(filter->since_ns), latest(filter->until_ns), TEXT(filter->host),
-               INT(filter->content));
-    while (database_next(store, row))
-        if (!filter->ranks || index_get(&hosts, hash_text(0, column_text(row, 1))))
-            *ARRAY_PUSH(&out->ids) = column_int(row, 0);
+               INT(filter->content), earliest(filter->ends_before_ns - 1));
+    ARRAY(struct found) found = {0};
+    while ((!filter->limit || found.count < filter->limit) && database_next(store, row)) {
+        if (filter->ranks && !index_get(&hosts, hash_text(0, column_text(row, 1))))
+            continue;
+        if (!filter->rolled_up ||
+            !window_is_in_backlog(store, job, (enum window_content)column_int(row, 3),
+                                  column_uint(row, 4), column_int(row, 0)))
+            *ARRAY_PUSH(&found) = (struct found){column_int(row, 0), column_int(row, 2)};
+    }
+    if (filter->in_rank_order && found.count)
+        qsort(found.items, found.count, sizeof(struct found), compare_found);
+    for (size_t i = 0; i < found.count; i++)
+        *ARRAY_PUSH(&out->ids) = found.items[i].id;
+    free(found.items);
     index_free(&hosts);
+}
+
+bool window_is_in_backlog(struct store *store, int64_t job, enum window_content content,
+                          uint64_t end_ns, int64_t id)
+{
+    return EXECUTE(
+        store, "SELECT 1 FROM raw_backlog WHERE job = ? AND content = ? AND end_ns = ? AND id = ?",
+        INT(job), INT(content), INT(end_ns), INT(id));
+}
+
+void windows_find_backlog(struct store *store, int64_t job, const struct window_filter *filter,
+                          struct window_ids *out)
+{
+    windows_collect(store,
+                    SELECT(store,
+                           "SELECT id FROM raw_backlog WHERE job = ? AND content = ?"
+                           "  AND end_ns >= ? AND start_ns <= ? ORDER BY first_rank",
+                           INT(job), INT(filter->content), earliest(filter->since_ns),
+                           latest(filter->until_ns)),
+                    out);
 }
 
 /* Maps every process of the window to `job`, and tells whether `process_id` is among them. */
@@ -234,6 +344,35 @@ static bool map_processes(const struct window *window, int64_t job, uint64_t pro
     return index_get(jobs, process_id);
 }
 
+/* Moves the rows that `jobs` maps to `to_job` out of a window, and drops those that it lacks. */
+static void split(struct store *store, int64_t id, const struct window *window,
+                  const struct index *jobs, struct window_label from, int64_t to_job)
+{
+    sqlite3_stmt *row = SELECT(
+        store, "SELECT content, first_rank, fine, origin FROM raw_windows WHERE id = ?", INT(id));
+    if (!database_next(store, row))
+        return;
+    enum window_content content = (enum window_content)column_int(row, 0);
+    struct window_label to = {to_job, from.host, column_int32(row, 1)};
+    struct lineage lineage = {
+        .derived = true, .merged = !column_int(row, 2), .origin = id > 0 ? id : column_int(row, 3)};
+    sqlite3_reset(row);
+    if (to_job)
+        insert(store, window, content, jobs, &to, lineage);
+
+    struct buffer blob = {0};
+    bool any = encode(window, content, jobs, from.job, &blob);
+    discount(store, id);
+    EXECUTE(store, "UPDATE raw_windows SET job = ?, bytes = ?, data = ? WHERE id = ?",
+            INT(any ? from.job : 0), INT(blob.size), BLOB(blob.data, blob.size), INT(id));
+    account(store, (int64_t)blob.size, !lineage.merged);
+    if (!any)
+        EXECUTE(store,
+                "DELETE FROM raw_backlog WHERE job = ? AND content = ? AND end_ns = ? AND id = ?",
+                INT(from.job), INT(content), INT(window->end_ns), INT(id));
+    buffer_free(&blob);
+}
+
 void windows_refile(struct store *store, uint64_t process_id, const char *host, uint64_t since_ns,
                     int64_t from_job, int64_t to_job)
 {
@@ -246,13 +385,11 @@ void windows_refile(struct store *store, uint64_t process_id, const char *host, 
             break;
         struct index jobs = {0};
         if (map_processes(&window, from_job, process_id, &jobs)) {
-            EXECUTE(store, "DELETE FROM raw_windows WHERE id = ?", INT(found.ids.items[i]));
             index_remove(&jobs, process_id);
-            window_save(store, &window, host, &jobs, from_job);
-            if (to_job) {
+            if (to_job)
                 index_set(&jobs, process_id, (uint64_t)to_job);
-                window_save(store, &window, host, &jobs, to_job);
-            }
+            split(store, found.ids.items[i], &window, &jobs,
+                  (struct window_label){.job = from_job, .host = host}, to_job);
         }
         index_free(&jobs);
     }

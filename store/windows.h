@@ -1,4 +1,10 @@
-/* What one job did on one host in one window: a compressed blob of samples, and one of series. */
+/*
+ * What one job did on one host in one window: a compressed blob of samples, and one of series.
+ *
+ * Ids above 0 count up in order of commit and are never reused, so a hole is a window that
+ * retention took. Those below 0 are derived: merged ones, and the part of a window that went to
+ * another job, whose `origin` is that window's id. A window with no rows left is in job 0.
+ */
 #pragma once
 
 #include "store/database.h"
@@ -25,9 +31,25 @@ struct window {
     ARRAY(struct series) series;
 };
 
-/* Stores the rows of the processes that `jobs` maps to `job`, if they have any. */
-void window_save(struct store *store, const struct window *window, const char *host,
-                 const struct index *jobs, int64_t job);
+struct window_label {
+    int64_t job;
+    const char *host;
+    int32_t first_rank; /* The lowest on that host. It only orders the work. */
+};
+
+/* Stores the rows of the processes that `jobs` maps to the label's job, if they have any. */
+void window_save(struct store *store, const struct window *window, const struct index *jobs,
+                 const struct window_label *label);
+
+/* Stores one content of a window that replaces others, which rollups have already counted. */
+void window_save_merged(struct store *store, const struct window *window,
+                        enum window_content content, const struct window_label *label);
+
+bool window_is_in_backlog(struct store *store, int64_t job, enum window_content content,
+                          uint64_t end_ns, int64_t id);
+
+/* It must not be in the backlog. */
+void window_delete(struct store *store, int64_t id);
 
 /* Replaces `window` with a stored one. Returns false on failure. */
 bool window_load(struct store *store, int64_t id, struct window *window);
@@ -44,11 +66,22 @@ struct window_filter {
     const char *host;
     const struct rankset *ranks; /* Only the hosts that had one of these. */
     uint64_t since_ns, until_ns;
+    uint64_t ends_before_ns;
+    size_t limit;
+    bool rolled_up;     /* Not those in the backlog of store/rollups.h. */
+    bool in_rank_order; /* Instead of oldest first. */
 };
+
+/* Appends the first column of each row. */
+void windows_collect(struct store *store, sqlite3_stmt *rows, struct window_ids *out);
 
 /* Appends the job's windows that match, oldest first. */
 void windows_find(struct store *store, int64_t job, const struct window_filter *filter,
                   struct window_ids *out);
+
+/* The same among the backlog, in order of rank. It heeds only the content and the time. */
+void windows_find_backlog(struct store *store, int64_t job, const struct window_filter *filter,
+                          struct window_ids *out);
 
 /* The time that the job's windows within the selection's time cover, or zeros. */
 void windows_span(struct store *store, int64_t job, const struct selection *selection,

@@ -10,7 +10,13 @@
 void compress_append(struct buffer *out, const void *bytes, size_t size)
 {
     size_t room = ZSTD_compressBound(size);
-    size_t written = ZSTD_compress(buffer_reserve(out, room), room, bytes, size, LEVEL);
+    ZSTD_CCtx *context = ZSTD_createCCtx();
+    if (!context)
+        abort();
+    ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, LEVEL);
+    ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, 1); /* SQLite keeps none. */
+    size_t written = ZSTD_compress2(context, buffer_reserve(out, room), room, bytes, size);
+    ZSTD_freeCCtx(context);
     if (ZSTD_isError(written))
         abort(); /* With this much room, only memory can have run out. */
     buffer_commit(out, written);

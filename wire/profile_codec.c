@@ -74,7 +74,7 @@ static void unpack_breakdown_process(struct record *in, struct profile *profile)
 
 void profile_encode(const struct profile *profile, struct buffer *out)
 {
-    pack_array(out, 9);
+    pack_array(out, 10);
     pack_text(out, profile->job);
     pack_int(out, profile->type);
     pack_uint(out, profile->start_ns);
@@ -98,6 +98,7 @@ void profile_encode(const struct profile *profile, struct buffer *out)
     pack_array(out, profile->breakdown.processes.count);
     for (size_t i = 0; i < profile->breakdown.processes.count; i++)
         pack_breakdown_process(out, profile->breakdown.processes.items[i]);
+    pack_bool(out, profile->widened);
 }
 
 int profile_decode(const void *bytes, size_t size, struct profile *profile)
@@ -130,5 +131,6 @@ int profile_decode(const void *bytes, size_t size, struct profile *profile)
     }
     for (struct record list = record_array(&top); record_more(&list);)
         unpack_breakdown_process(&list, profile);
+    profile->widened = record_bool(&top);
     return document_close(&document);
 }

@@ -53,6 +53,7 @@ static void write_members(struct json_writer *json, const struct profile *profil
     json_put_uint(json, "total", profile->total);
     json_put_uint(json, "truncated", profile_truncated(profile));
     json_put_uint(json, "lost_samples", profile->lost_samples);
+    json_put_bool(json, "exact_ranks", !profile->widened);
     write_ranks(json, profile);
     write_stacks(json, profile);
 }

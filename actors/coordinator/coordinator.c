@@ -55,7 +55,7 @@ static int acquire(struct coordinator *coordinator, struct error *err)
 static int start_actors(struct coordinator *coordinator, struct error *err)
 {
     const struct coordinator_config *config = &coordinator->config;
-    coordinator->writer = writer_new(coordinator->store);
+    coordinator->writer = writer_new(coordinator->store, config->limits);
     coordinator->hub = hub_new();
     struct actor *hub = hub_actor(coordinator->hub), *writer = writer_actor(coordinator->writer);
     coordinator->service =

@@ -4,6 +4,7 @@
 #include "mesh/address.h"
 #include "mesh/key.h"
 #include "metrics/status.h"
+#include "store/upkeep.h"
 
 struct coordinator_config {
     const char *data; /* The folder, which is created if need be. */
@@ -11,6 +12,7 @@ struct coordinator_config {
     struct address listen;
     struct address http; /* An empty host is loopback here. */
     uint64_t stall_after_ns;
+    struct store_limits limits;
     bool listen_any_port, http_any_port; /* A port in use gives way to a free one. */
 };
 

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "base/uuid.h"
 #include "mesh/errand.h"
 #include "metrics/job_dump.h"
@@ -17,11 +18,32 @@
 #include <unistd.h>
 
 #define REPORT_CHECK_MS 1000
+#define UPKEEP_REST_MS 500
+#define URGENT_STEPS_MAX 256
+#define GROUP_WAIT_MS_EACH 5 /* For each batch but one in the last group. */
+#define GROUP_WAIT_MS_MAX 100
+#define GROUP_BYTES_MAX (4 * MIB)
+
+/* A batch in the open group, whose agent waits for the commit. */
+struct promise {
+    uint64_t peer, number;
+    char host[HOST_NAME_SIZE];
+};
 
 struct writer {
     struct actor *actor, *hub;
     struct store *store;
     bool failing;
+
+    bool grouping, group_wrote;
+    ARRAY(struct promise) promises;
+    size_t group_bytes, group_bytes_max;
+    uint64_t group_wait_ms;
+    uv_timer_t commit;
+
+    struct upkeep *upkeep;
+    uv_timer_t upkeep_due;
+    bool upkeep_failing, told_of_shedding;
 
     struct journal *journal;
     struct stored_agent self;
@@ -92,33 +114,120 @@ static void note_health(struct writer *writer, int rc, const struct error *why)
     journal_health(writer->journal, "store", writer->failing ? why->message : NULL);
 }
 
-static void ingest(struct writer *writer, uint64_t peer, const struct delivery *delivery)
+static void send_verdict(struct writer *writer, const struct promise *promise, int rc,
+                         const struct error *cause, struct span body)
 {
-    uint64_t number = delivery->from.sequence;
-    struct stack_ids missing = {0};
-    struct buffer frame = {0}, body = {0};
-    struct error cause = {0}, why = {0};
-    int rc = store_delivery(writer, delivery, &missing, &cause);
+    struct buffer frame = {0};
     if (rc < 0) {
+        struct error why;
         fail_because(&why, rc, "the coordinator %s batch %" PRIu64 " of %s: %s",
-                     rc == -EBADMSG ? "dropped" : "cannot store", number, delivery->from.host,
-                     cause.message);
-        error_advise(&why, "%s", cause.remedy);
-        packet_encode_failure(rc == -EBADMSG ? PACKET_REJECT : PACKET_RETRY, number, rc, &why,
-                              &frame);
+                     rc == -EBADMSG ? "dropped" : "cannot store", promise->number, promise->host,
+                     cause->message);
+        error_advise(&why, "%s", cause->remedy);
+        packet_encode_failure(rc == -EBADMSG ? PACKET_REJECT : PACKET_RETRY, promise->number, rc,
+                              &why, &frame);
+        if (rc != -EBADMSG)
+            note_health(writer, rc, &why);
     } else {
-        bool needs = rc == INGEST_NEEDS_STACKS;
-        if (needs)
-            id_list_encode(missing.ids.items, missing.ids.count, &body);
-        packet_encode(&(struct packet){.type = needs ? PACKET_NEED : PACKET_ACK,
-                                       .number = number,
-                                       .body = span_of(&body)},
+        packet_encode(&(struct packet){.type = rc == INGEST_NEEDS_STACKS ? PACKET_NEED : PACKET_ACK,
+                                       .number = promise->number,
+                                       .body = body},
                       &frame);
     }
-    if (rc != -EBADMSG)
-        note_health(writer, rc, &why);
-    post_frame(writer->hub, HUB_SEND, peer, &frame);
-    buffer_free(&body);
+    post_frame(writer->hub, HUB_SEND, promise->peer, &frame);
+}
+
+static void note_upkeep(struct writer *writer, int rc, const struct error *why)
+{
+    if (rc < 0 && !writer->upkeep_failing && !writer->failing) {
+        log_error(why);
+        journal_health(writer->journal, "retention", why->message);
+        writer->upkeep_failing = true;
+    } else if (rc == UPKEEP_BUSY && writer->upkeep_failing) {
+        journal_health(writer->journal, "retention", NULL);
+        writer->upkeep_failing = false;
+    }
+    if (!writer->told_of_shedding && upkeep_shed_before_ns(writer->upkeep)) {
+        writer->told_of_shedding = true;
+        log_line("the store has reached --max-disk, so its oldest data now goes before "
+                 "--retention is up; `rankscope query 'SELECT * FROM retention'` shows what is "
+                 "left");
+    }
+}
+
+/* Returns an upkeep_result or -errno. No batch gets in while the store is at its limit. */
+static int keep_up(struct writer *writer)
+{
+    int rc = UPKEEP_URGENT;
+    for (int step = 0; rc == UPKEEP_URGENT && step < URGENT_STEPS_MAX; step++) {
+        struct error why = {0};
+        rc = upkeep_step(writer->upkeep, clock_wall_ns(), &why);
+        note_upkeep(writer, rc, &why);
+    }
+    return rc;
+}
+
+static void commit(struct writer *writer)
+{
+    if (!writer->grouping)
+        return;
+    writer->grouping = false;
+    uv_timer_stop(&writer->commit);
+    struct error cause = {0};
+    int rc = store_group_end(writer->store, &cause);
+    if (rc == 0 && writer->group_wrote)
+        note_health(writer, INGEST_STORED, NULL);
+    size_t count = writer->promises.count;
+    for (size_t i = 0; i < count; i++)
+        send_verdict(writer, &writer->promises.items[i], rc, &cause, (struct span){"", 0});
+    /* A lone agent never waits, and a crowd shares its commits. */
+    if (count)
+        writer->group_wait_ms = MIN((count - 1) * GROUP_WAIT_MS_EACH, GROUP_WAIT_MS_MAX);
+    writer->promises.count = writer->group_bytes = 0;
+    writer->group_wrote = false;
+    if (upkeep_is_urgent(writer->upkeep))
+        keep_up(writer);
+}
+
+static void on_commit_due(uv_timer_t *timer)
+{
+    commit(timer->data);
+}
+
+static void on_upkeep_due(uv_timer_t *timer)
+{
+    struct writer *writer = timer->data;
+    commit(writer);
+    int rc = keep_up(writer);
+    uv_update_time(timer->loop);
+    uv_timer_start(timer, on_upkeep_due, rc > UPKEEP_IDLE ? 1 : UPKEEP_REST_MS, 0);
+}
+
+static void ingest(struct writer *writer, uint64_t peer, const struct delivery *delivery)
+{
+    if (!writer->grouping) {
+        store_group_begin(writer->store);
+        writer->grouping = true;
+        uv_timer_start(&writer->commit, on_commit_due, writer->group_wait_ms, 0);
+    }
+    struct promise promise = {.peer = peer, .number = delivery->from.sequence};
+    TEXT_COPY(promise.host, delivery->from.host);
+    struct stack_ids missing = {0};
+    struct error cause = {0};
+    int rc = store_delivery(writer, delivery, &missing, &cause);
+    if (rc == INGEST_NEEDS_STACKS || rc == -EBADMSG) {
+        struct buffer body = {0};
+        id_list_encode(missing.ids.items, missing.ids.count, &body);
+        send_verdict(writer, &promise, rc, &cause, span_of(&body));
+        buffer_free(&body);
+    } else {
+        /* A duplicate waits too, since its first copy may be in this group. */
+        *ARRAY_PUSH(&writer->promises) = promise;
+        writer->group_wrote |= rc == INGEST_STORED;
+        writer->group_bytes += delivery->body_size + delivery->definitions_size;
+        if (rc < 0 || writer->group_bytes >= writer->group_bytes_max)
+            commit(writer);
+    }
     free(missing.ids.items);
 }
 
@@ -145,6 +254,7 @@ static int handle(void *state, struct message *message, struct error *err)
         ingest(writer, message->tag, message->payload);
         return 0;
     }
+    commit(writer);
     struct errand *errand = message->payload;
     if (message->type == WRITER_ADD_DUMP) {
         errand->rc = add_dump(writer->store, errand->request, &errand->error);
@@ -163,6 +273,7 @@ static void report(struct writer *writer, bool last)
 {
     if (writer->failing || (!last && !journal_is_due(writer->journal)))
         return;
+    commit(writer);
     struct batch *batch = journal_seal(writer->journal, last);
     number_daemon(writer, writer->self.host, &batch->processes.items[0].process);
     writer->self.sequence++;
@@ -191,7 +302,10 @@ static int start(void *state, struct actor *self, struct error *err)
     }
     store_listing_clear(&listing);
     uv_timer_init(actor_loop(self), &writer->report);
-    writer->report.data = writer;
+    uv_timer_init(actor_loop(self), &writer->commit);
+    uv_timer_init(actor_loop(self), &writer->upkeep_due);
+    writer->report.data = writer->commit.data = writer->upkeep_due.data = writer;
+    uv_timer_start(&writer->upkeep_due, on_upkeep_due, UPKEEP_REST_MS, 0);
     return uv_timer_start(&writer->report, on_report_check, REPORT_CHECK_MS, REPORT_CHECK_MS);
 }
 
@@ -200,15 +314,19 @@ static void stop(void *state)
     struct writer *writer = state;
     if (!writer->report.data)
         return;
+    commit(writer);
     uv_close((uv_handle_t *)&writer->report, NULL);
     report(writer, true);
 }
 
-struct writer *writer_new(struct store *store)
+struct writer *writer_new(struct store *store, struct store_limits limits)
 {
     static const struct actor_ops ops = {"store", 64 * MIB, start, handle, NULL, stop};
     struct writer *writer = NEW(struct writer);
     writer->store = store;
+    writer->upkeep = upkeep_new(store, limits);
+    writer->group_bytes_max =
+        limits.disk_bytes ? MIN(limits.disk_bytes / 128, GROUP_BYTES_MAX) : GROUP_BYTES_MAX;
     writer->self = (struct stored_agent){.id = COORDINATOR_AGENT_ID, .epoch = clock_wall_ns()};
     gethostname(writer->self.host, sizeof(writer->self.host) - 1);
     writer->journal = journal_new(hash_to_id(hash_text(writer->self.epoch, writer->self.host)));
@@ -238,6 +356,8 @@ void writer_free(struct writer *writer)
     if (!writer)
         return;
     actor_free(writer->actor);
+    upkeep_free(writer->upkeep);
+    free(writer->promises.items);
     journal_free(writer->journal);
     index_free(&writer->mesh_ranks);
     free(writer);

@@ -1,12 +1,13 @@
 /*
  * The store's only writer. It answers each batch with one verdict, and with an ACK only after the
- * commit. A batch that cannot be stored just now stays with its agent, which tries again.
+ * commit, which batches that arrive together share. A batch that cannot be stored just now stays
+ * with its agent, which tries again. Between commits it rolls up and deletes old data.
  */
 #pragma once
 
 #include "mesh/actor.h"
 #include "mesh/journal.h"
-#include "store/store.h"
+#include "store/upkeep.h"
 #include "wire/protocol.h"
 
 #define COORDINATOR_AGENT_ID 0 /* Under which it stores its own batches. No agent may use it. */
@@ -14,7 +15,7 @@
 struct writer;
 
 /* The store stays the caller's, and is not to be used until the writer is freed. */
-struct writer *writer_new(struct store *store);
+struct writer *writer_new(struct store *store, struct store_limits limits);
 struct actor *writer_actor(struct writer *writer);
 
 /* The coordinator's own metrics, which the writer stores. It is freed with the writer. */

@@ -1,0 +1,14 @@
+/* Merges each host's windows in one cell of MERGED_SPAN_NS. Ranks, threads and phases all stay. */
+#pragma once
+
+#include "store/rollups.h"
+
+/* A cell under way. It starts zeroed, and `free(coarsening.left.ids.items)` releases it. */
+struct coarsening {
+    struct period cell;
+    struct window_ids left; /* By host, and taken from the end. */
+};
+
+/* Does a bounded amount of work on cells that end by `until_ns`. Returns false if none is left. */
+bool coarsen_step(struct store *store, struct coarsening *coarsening, uint64_t until_ns,
+                  uint64_t now_ns);

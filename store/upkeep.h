@@ -1,0 +1,38 @@
+/*
+ * What keeps a store quick to read and within its limits: rolling up, merging and deleting. The
+ * work comes in short steps, each a transaction on the writing handle, between those of ingest.
+ */
+#pragma once
+
+#include "base/clock.h"
+#include "store/store.h"
+
+#define RETENTION_DEFAULT_NS (7 * (86400 * SECOND))
+#define MAX_DISK_DEFAULT ((uint64_t)10 << 30)
+#define MAX_DISK_MIN ((uint64_t)4 << 20)
+
+/* 0 stands for the default. */
+struct store_limits {
+    uint64_t retention_ns;
+    uint64_t disk_bytes; /* For the store and its log together. */
+};
+
+enum upkeep_result {
+    UPKEEP_IDLE,   /* Come back in a second or so. */
+    UPKEEP_BUSY,   /* There is more to do. */
+    UPKEEP_URGENT, /* The store is at its limit: go on before adding to it. */
+};
+
+struct upkeep;
+
+struct upkeep *upkeep_new(struct store *store, struct store_limits limits);
+void upkeep_free(struct upkeep *upkeep);
+
+/* Returns an upkeep_result, or -errno. After a failure, the next steps try other work. */
+int upkeep_step(struct upkeep *upkeep, uint64_t now_ns, struct error *err);
+
+/* Whether the store is so near its limit that it must shed something. It is cheap. */
+bool upkeep_is_urgent(struct upkeep *upkeep);
+
+/* The time before which the disk limit has taken windows since upkeep_new, or 0. */
+uint64_t upkeep_shed_before_ns(const struct upkeep *upkeep);
