@@ -26,6 +26,7 @@ struct target *target_fork(const struct target *parent, pid_t pid)
     child->parent = parent->reader;
     child->maps = (struct maps){0};
     child->last_located = NULL;
+    child->trail = (struct trail){0};
     child->regions = xcalloc(parent->maps.mappings.count, sizeof(struct region));
     for (size_t i = 0; i < parent->maps.mappings.count; i++) {
         struct mapping mapping = parent->maps.mappings.items[i];
@@ -48,6 +49,7 @@ static void drop_maps(struct target *target)
     free(target->regions);
     maps_free(&target->maps);
     target->last_located = NULL;
+    trail_clear(&target->trail);
 }
 
 static void drop_codes(struct target *target)
@@ -223,7 +225,10 @@ static bool locate(void *context, uint64_t address, struct place *place)
 
 struct code_map target_code_map(struct target *target)
 {
-    return (struct code_map){locate, target};
+    if (target->trims != target->modules->trims)
+        trail_clear(&target->trail);
+    target->trims = target->modules->trims;
+    return (struct code_map){locate, target, &target->trail};
 }
 
 struct wanted_code {

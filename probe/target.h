@@ -5,9 +5,7 @@
 #include "probe/native/unwind.h"
 #include "probe/python/code.h"
 
-#define TARGET_CODE_BYTES_MAX                                                                      \
-    (16 * MIB) /* Cached Python code; past it the cache starts afresh.                             \
-                */
+#define TARGET_CODE_BYTES_MAX (16 * MIB) /* Of cached Python code; then it starts afresh. */
 
 /* A mapping's module, which is opened when a stack first passes through it. */
 struct region {
@@ -27,6 +25,8 @@ struct target {
     struct maps maps;
     struct region *regions;             /* One for each mapping. */
     const struct mapping *last_located; /* A caller tends to be in the same one. */
+    struct trail trail;
+    uint64_t trims; /* Of the modules, when the trail began. */
     uint64_t code_pages;
     uint64_t refreshed_ns, refresh_cost_ns;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/cursor.h"
+#include "base/memory.h"
 #include "bpf/shared.h"
 
 #define CFI_EXPRESSION_BYTES 112 /* For all the expressions of one row. */
@@ -27,10 +28,13 @@ struct cfi_rule {
         CPU_RBX, CPU_RBP, CPU_R12, CPU_R13, CPU_R14, CPU_R15                                       \
     }
 
-/* Nearly every row: the CFA is a register plus an offset, and what is saved lies just below it. */
+#define CFI_KEPT_MASK                                                                              \
+    (BIT(CPU_RBX) | BIT(CPU_RBP) | BIT(CPU_R12) | BIT(CPU_R13) | BIT(CPU_R14) | BIT(CPU_R15))
+
+/* Nearly every row: the CFA is rsp or rbp plus an offset, and what is saved lies just below it. */
 struct cfi_common {
     int32_t cfa_offset; /* 0 if the row is of another kind. */
-    uint8_t cfa_register;
+    bool from_rbp;
     uint8_t depth;    /* The greatest of `words`, and at least 1 for the return address. */
     uint8_t words[6]; /* How far below the CFA each kept register is saved, or 0. */
     uint32_t saved;   /* A bit for each of those that is. */
@@ -90,3 +94,31 @@ static inline bool stack_copy_read(const struct stack_copy *stack, uint64_t addr
 /* Turns the registers into the caller's. Returns false, leaving them alone, if it cannot. */
 bool cfi_step(const struct cfi_row *row, const struct stack_copy *stack,
               struct registers *registers);
+
+/* The two halves of that for the common form. The CFA is 0 if the step cannot be taken so. */
+static inline uint64_t cfi_common_cfa(const struct cfi_common *rule, const struct stack_copy *stack,
+                                      const struct registers *registers)
+{
+    uint64_t from = rule->from_rbp ? registers->values[CPU_RBP] : registers->values[CPU_RSP];
+    uint64_t cfa = from + (uint64_t)rule->cfa_offset, above = cfa - stack->base;
+    bool known = registers->known & (rule->from_rbp ? BIT(CPU_RBP) : BIT(CPU_RSP));
+    return rule->cfa_offset && known && above <= stack->size && above >= 8ull * rule->depth ? cfa
+                                                                                            : 0;
+}
+
+/* This runs a hundred times for a sample, so it has no branch. */
+static inline void cfi_common_step(const struct cfi_common *rule, uint64_t cfa,
+                                   const struct stack_copy *stack, struct registers *registers)
+{
+    const uint8_t kept[] = CFI_KEPT_REGISTERS, *top = stack->bytes + (cfa - stack->base);
+#pragma GCC unroll 6
+    for (size_t i = 0; i < LENGTH(kept); i++) {
+        uint64_t word, mask = -(uint64_t)(rule->words[i] != 0);
+        memcpy(&word, top - 8ull * (rule->words[i] + !rule->words[i]), 8);
+        registers->values[kept[i]] = (word & mask) | (registers->values[kept[i]] & ~mask);
+    }
+    memcpy(&registers->values[CPU_RIP], top - 8, 8);
+    registers->values[CPU_RSP] = cfa;
+    registers->known =
+        (registers->known & CFI_KEPT_MASK) | rule->saved | BIT(CPU_RSP) | BIT(CPU_RIP);
+}

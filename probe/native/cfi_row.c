@@ -180,13 +180,13 @@ static uint8_t word_of(const struct cfi_rule *rule)
 static void find_common_form(struct cfi_row *row)
 {
     static const uint8_t kept[] = CFI_KEPT_REGISTERS;
-    struct cfi_common common = {row->cfa.value, row->cfa.reg, .depth = 1};
+    struct cfi_common common = {row->cfa.value, row->cfa.reg == CPU_RBP, .depth = 1};
     for (size_t i = 0; i < LENGTH(kept); i++) {
         common.words[i] = word_of(&row->registers[kept[i]]);
         common.depth = MAX(common.depth, common.words[i]);
         common.saved |= common.words[i] ? BIT(kept[i]) : 0;
     }
-    if (row->cfa.how == CFI_IN_REGISTER && row->cfa.reg < CPU_REGISTERS &&
+    if (row->cfa.how == CFI_IN_REGISTER && (common.from_rbp || row->cfa.reg == CPU_RSP) &&
         word_of(&row->registers[CPU_RIP]) == 1 && row->changed == (common.saved | BIT(CPU_RIP)))
         row->common = common;
 }

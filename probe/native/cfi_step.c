@@ -5,9 +5,6 @@
 
 #include <dwarf.h>
 
-#define CALLEE_SAVED                                                                               \
-    (BIT(CPU_RBX) | BIT(CPU_RBP) | BIT(CPU_R12) | BIT(CPU_R13) | BIT(CPU_R14) | BIT(CPU_R15))
-
 struct evaluation {
     struct cursor in;
     uint64_t values[16];
@@ -119,42 +116,15 @@ static bool apply(const struct cfi_row *row, const struct cfi_rule *rule, uint64
     }
 }
 
-/* This runs a hundred times for a sample, so it has one check of bounds and no other branch. */
-static bool step_common(const struct cfi_common *rule, const struct stack_copy *stack,
-                        struct registers *registers)
-{
-    static const uint8_t kept[] = CFI_KEPT_REGISTERS;
-    uint64_t cfa = registers->values[rule->cfa_register] + (uint64_t)rule->cfa_offset;
-    uint64_t above = cfa - stack->base;
-    if (!(registers->known & BIT(rule->cfa_register)) || above > stack->size ||
-        above < 8ull * rule->depth)
-        return false;
-    const uint8_t *top = stack->bytes + above;
-#pragma GCC unroll 6
-    for (size_t i = 0; i < LENGTH(kept); i++) {
-        uint64_t word;
-        memcpy(&word, top - 8ull * (rule->words[i] + !rule->words[i]), 8);
-        uint64_t mask = -(uint64_t)(rule->words[i] != 0);
-        registers->values[kept[i]] = (word & mask) | (registers->values[kept[i]] & ~mask);
-    }
-    memcpy(&registers->values[CPU_RIP], top - 8, 8);
-    registers->values[CPU_RSP] = cfa;
-    registers->known =
-        (registers->known & CALLEE_SAVED) | rule->saved | BIT(CPU_RSP) | BIT(CPU_RIP);
-    return true;
-}
-
 bool cfi_step(const struct cfi_row *row, const struct stack_copy *stack,
               struct registers *registers)
 {
-    if (row->common.cfa_offset && step_common(&row->common, stack, registers))
-        return true;
     uint64_t cfa;
     if (!apply(row, &row->cfa, 0, stack, registers, &cfa))
         return false;
     struct registers caller = *registers;
     caller.values[CPU_RSP] = cfa;
-    caller.known = (registers->known & CALLEE_SAVED) | BIT(CPU_RSP);
+    caller.known = (registers->known & CFI_KEPT_MASK) | BIT(CPU_RSP);
     for (uint32_t left = row->changed; left; left &= left - 1) {
         int reg = __builtin_ctz(left);
         if (apply(row, &row->registers[reg], cfa, stack, registers, &caller.values[reg]))

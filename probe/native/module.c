@@ -117,8 +117,10 @@ void modules_trim(struct modules *modules)
         INDEX_EACH (slot, &modules->by_key) {
             struct module *module = slot->pointer;
             if (module->sites.count + module->ranges.count + module->callees.count >
-                MODULE_SITES_MAX)
+                MODULE_SITES_MAX) {
                 forget_sites(module);
+                modules->trims++;
+            }
             idle += !module->users;
             if (!module->users && (!oldest || module->released_at < oldest->released_at))
                 oldest = module;

@@ -21,6 +21,7 @@ struct module;
 struct modules {
     struct index by_key;
     uint64_t releases;
+    uint64_t trims; /* How often a module in use has forgotten its sites. */
 };
 
 /*

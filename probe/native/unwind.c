@@ -114,9 +114,18 @@ static bool climb(struct unwinder *u, struct registers registers, bool interrupt
     if (!locate(u, registers.values[CPU_RIP] - !interrupted, &place))
         return false;
     while (u->out->depth < NATIVE_FRAMES_MAX) {
+        size_t followed = interrupted ? 0
+                                      : trail_follow(u->map->trail, u->stack, &registers,
+                                                     &u->out->frames[u->out->depth],
+                                                     NATIVE_FRAMES_MAX - 1 - u->out->depth);
+        u->out->depth += followed;
+        if (followed && !locate(u, registers.values[CPU_RIP] - 1, &place))
+            return false;
         struct site site = !place.module ? (struct site){.frame = place.frame}
                            : interrupted ? module_site_nearby(place.module, place.address)
                                          : module_site(place.module, place.address);
+        if (!interrupted)
+            trail_add(u->map->trail, registers.values[CPU_RIP], site);
         struct native_frame *frame = &u->out->frames[u->out->depth++];
         uint64_t bottom = registers.values[CPU_RSP];
         *frame = (struct native_frame){site, registers.values[CPU_RIP], bottom};

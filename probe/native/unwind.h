@@ -1,7 +1,7 @@
 /* Walks a copied native stack to its root. */
 #pragma once
 
-#include "probe/native/module.h"
+#include "probe/native/trail.h"
 
 #define NATIVE_FRAMES_MAX 2048
 
@@ -16,12 +16,7 @@ struct code_map {
     /* Returns false if no code is mapped at the address. */
     bool (*locate)(void *context, uint64_t address, struct place *place);
     void *context;
-};
-
-struct native_frame {
-    struct site site;
-    uint64_t address; /* Of the next instruction to run. */
-    uint64_t top;     /* Its locals lie below this. */
+    struct trail *trail; /* To be cleared when the mappings or their sites change. */
 };
 
 struct native_stack {

@@ -45,9 +45,11 @@ static void assert_common_form_steps_alike(const struct cfi_row *row, uint64_t *
     for (size_t i = 0; i < CPU_REGISTERS; i++)
         quick.values[i] = stack.base - 16 + random_below(seed, sizeof(words));
     struct registers plain = quick;
-    struct cfi_row general = *row;
-    general.common.cfa_offset = 0;
-    assert_int_equal(cfi_step(row, &stack, &quick), cfi_step(&general, &stack, &plain));
+    uint64_t cfa = cfi_common_cfa(&row->common, &stack, &quick);
+    if (!cfa)
+        return;
+    cfi_common_step(&row->common, cfa, &stack, &quick);
+    assert_true(cfi_step(row, &stack, &plain));
     assert_int_equal(quick.known, plain.known);
     assert_memory_equal(quick.values, plain.values, sizeof(plain.values));
 }

@@ -1,0 +1,41 @@
+/*
+ * The return addresses that one process's stacks have passed through, each with its rule at hand
+ * and a guess at its caller. They lie in the order in which they were met, so a walk along them
+ * reads memory in order. It starts zeroed.
+ */
+#pragma once
+
+#include "base/memory.h"
+#include "probe/native/module.h"
+
+#define TRAIL_STEPS_MAX 16384 /* Then it starts afresh. */
+
+struct native_frame {
+    struct site site;
+    uint64_t address; /* Of the next instruction to run. */
+    uint64_t top;     /* Its locals lie below this. */
+};
+
+struct trail_step {
+    uint64_t address;
+    struct site site;
+    struct cfi_common rule;
+    uint32_t callers[2]; /* Positions in `steps` of the last two that called it. */
+};
+
+struct trail {
+    ARRAY(struct trail_step) steps;
+    struct index numbers; /* From an address to its position in `steps` plus one. */
+};
+
+void trail_add(struct trail *trail, uint64_t return_address, struct site site);
+
+/*
+ * Steps up from a return address for as long as the next one is known too, and returns how many
+ * frames it filled. The registers are left at the first frame that it did not take.
+ */
+size_t trail_follow(struct trail *trail, const struct stack_copy *stack,
+                    struct registers *registers, struct native_frame *frames, size_t room);
+
+/* Leaves it zeroed. */
+void trail_clear(struct trail *trail);
