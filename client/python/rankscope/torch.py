@@ -67,7 +67,9 @@ class _Thread(threading.local):
 _thread = _Thread()
 _instrumented = threading.Lock()
 _requests: dict[int, tuple[Request, weakref.ref[Any]]] = {}  # By the id of their Work.
-_stepped: set[int] = set()  # The optimizers that have had their turn in this step.
+_stepped: weakref.WeakSet[Any] = (
+    weakref.WeakSet()
+)  # The optimizers that have had their turn in this step.
 _gradient_bytes: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 _gradient_sync = Endpoint("all_reduce", actor="DistributedDataParallel")
 
@@ -219,10 +221,10 @@ def _after_step(optimizer: object, args: object, keywords: object) -> None:
     _thread.optimizer_frame = None
     _OPTIMIZER.__exit__(None)
     # Several optimizers that take turns make one step between them.
-    if not _stepped or id(optimizer) in _stepped:
+    if not _stepped or optimizer in _stepped:
         _stepped.clear()
         step()
-    _stepped.add(id(optimizer))
+    _stepped.add(optimizer)
 
 
 def _instrument_distributed() -> None:
