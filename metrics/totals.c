@@ -29,6 +29,11 @@ void totals_add(struct totals *totals, const struct series *series, int32_t rank
     histogram_merge(&sum->histogram, &series->histogram);
 }
 
+bool totals_has(const struct totals *totals, const struct series *series, int32_t rank)
+{
+    return index_get(&totals->positions, identity_of(series, rank));
+}
+
 const char *series_label(const struct series *series, const char *key)
 {
     for (size_t i = 0; i < series->labels.count; i++)

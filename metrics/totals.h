@@ -33,6 +33,8 @@ struct totals {
 /* Adds to the total of the same kind, name, labels and rank. */
 void totals_add(struct totals *totals, const struct series *series, int32_t rank);
 
+bool totals_has(const struct totals *totals, const struct series *series, int32_t rank);
+
 /* Orders them by name, labels and rank. */
 void totals_sort(struct totals *totals);
 

@@ -1,5 +1,6 @@
 #include "probe/discovery/program.h"
 
+#include "base/memory.h"
 #include "base/text.h"
 
 #include <string.h>
@@ -73,13 +74,39 @@ void program_title(const char *arguments, size_t size, char title[JOB_NAME_MAX])
     text_copy(title, JOB_NAME_MAX, script && *base_name(script) ? base_name(script) : name);
 }
 
+/*
+ * A container's cgroup is named ID, RUNTIME-ID, RUNTIME-ID.scope or SLICE:RUNTIME:ID. Other names
+ * have such digits too: those of the monitor beside it, of a pod, and of services.
+ */
+static const char *container_in(const char *name, size_t length)
+{
+    static const char *const runtimes[] = {"docker-",  "containerd-",     "crio-", "libpod-",
+                                           "nerdctl-", "libpod-payload-", ":"};
+    size_t suffix = strlen(".scope");
+    if (length > suffix && !strncmp(name + length - suffix, ".scope", suffix))
+        length -= suffix;
+    if (length < CONTAINER_ID_LENGTH)
+        return NULL;
+    size_t before = length - CONTAINER_ID_LENGTH;
+    bool is_known = !before;
+    for (size_t i = 0; i < LENGTH(runtimes); i++) {
+        size_t size = strlen(runtimes[i]);
+        is_known |= before >= size && !strncmp(name + before - size, runtimes[i], size);
+    }
+    return is_known && strspn(name + before, "0123456789abcdef") == CONTAINER_ID_LENGTH
+               ? name + before
+               : NULL;
+}
+
+/* The kernel lists version 2 last, so the last match is its innermost container, if it has one. */
 void program_container(const char *cgroups, char id[65])
 {
     *id = '\0';
     for (const char *at = cgroups; *at;) {
-        size_t length = strspn(at, "0123456789abcdef");
-        if (length == CONTAINER_ID_LENGTH)
-            text_copy(id, CONTAINER_ID_LENGTH + 1, at);
+        size_t length = strcspn(at, "/\n");
+        const char *found = container_in(at, length);
+        if (found)
+            text_copy(id, CONTAINER_ID_LENGTH + 1, found);
         at += length ? length : 1;
     }
 }

@@ -1,0 +1,151 @@
+#include "store/follow_pass.h"
+
+#include "base/text.h"
+
+#include <errno.h>
+#include <string.h>
+
+void follow_pass_begin(struct follow_pass *pass, struct store *store,
+                       const struct follower *follower, enum window_content content)
+{
+    *pass = (struct follow_pass){.store = store, .follower = *follower, .content = content};
+    pass->follower.expired = pass->follower.damaged = 0;
+    pass->follower.more = false;
+    if (follower->settling && clock_monotonic_ns() >= follower->settling_until_ns) {
+        pass->follower.settled = follower->settling;
+        pass->follower.settling = 0;
+    }
+    database_begin(store, STORE_READ);
+    pass->newest = stream_newest(store, STREAM_WINDOWS);
+}
+
+static void add_source(struct follow_pass *pass, uint64_t id)
+{
+    if (index_find(&pass->sources, id))
+        return;
+    sqlite3_stmt *row =
+        SELECT(pass->store,
+               "SELECT name, host, container, executable, pid, role, attempt, rank,"
+               "  ifnull(local_rank, -1), world_size, start_ns, end_ns"
+               "  FROM raw_processes p JOIN raw_jobs j ON j.id = p.job WHERE p.id = ?",
+               INT(id));
+    if (!database_next(pass->store, row))
+        return;
+    struct source *source = NEW(struct source);
+    *source = (struct source){
+        .process = {.id = id,
+                    .pid = column_int32(row, 4),
+                    .role = column_int(row, 5) == ROLE_WORKER ? ROLE_WORKER : ROLE_RANK,
+                    .attempt = column_int32(row, 6),
+                    .rank = column_int32(row, 7),
+                    .local_rank = column_int32(row, 8),
+                    .world_size = column_int32(row, 9),
+                    .start_ns = column_uint(row, 10),
+                    .end_ns = column_uint(row, 11)},
+        .start_ns = pass->window.start_ns,
+        .end_ns = pass->window.end_ns,
+    };
+    TEXT_COPY(source->job, column_text(row, 0));
+    TEXT_COPY(source->host, column_text(row, 1));
+    TEXT_COPY(source->process.container, column_text(row, 2));
+    TEXT_COPY(source->process.executable, column_text(row, 3));
+    index_put(&pass->sources, id, source);
+}
+
+static bool load(struct follow_pass *pass, int64_t id)
+{
+    const struct window *window = &pass->window;
+    index_free_with_values(&pass->sources);
+    if (!window_load(pass->store, id, &pass->window)) {
+        follow_pass_skip_damage(pass);
+        return false;
+    }
+    for (size_t i = 0; i < window->threads.count; i++)
+        add_source(pass, window->threads.items[i].process_id);
+    for (size_t i = 0; i < window->series.count; i++)
+        add_source(pass, window->series.items[i].process_id);
+    return true;
+}
+
+static bool may_be_launcher(const struct source *source)
+{
+    const struct process *process = &source->process;
+    return process->role == ROLE_RANK && !process->end_ns &&
+           source->end_ns < process->start_ns + SETTLE_NS && strcmp(source->job, MESH_JOB) != 0;
+}
+
+/* The wait is on this process's own clock, so neither a skewed nor a silent host can stretch it. */
+static bool must_wait(struct follow_pass *pass, int64_t number)
+{
+    struct follower *follower = &pass->follower;
+    bool is_unsettled = false;
+    INDEX_EACH (slot, &pass->sources) {
+        follower->more |= index_get(&pass->processes, slot->key) != 0;
+        is_unsettled |= may_be_launcher(slot->pointer);
+    }
+    if (!is_unsettled || !follower->patient || number <= follower->settled)
+        return follower->more;
+    if (!follower->settling) {
+        follower->settling = pass->newest;
+        follower->settling_until_ns = clock_monotonic_ns() + SETTLE_NS;
+    }
+    follower->more = false;
+    return true;
+}
+
+/* Finds the next number, counts the gap before it, and returns it; or 0 at the end. */
+static int64_t find_next(struct follow_pass *pass, bool *is_wanted)
+{
+    struct follower *follower = &pass->follower;
+    sqlite3_stmt *row =
+        SELECT(pass->store, "SELECT id, content FROM raw_windows WHERE id > ? ORDER BY id LIMIT 1",
+               INT(follower->position));
+    int64_t number = database_next(pass->store, row) ? column_int(row, 0) : 0;
+    *is_wanted = number && column_int(row, 1) == pass->content;
+    int64_t before = number ? number - 1 : MAX(pass->newest, follower->position);
+    follower->expired += (uint64_t)(before - follower->position);
+    follower->position = before;
+    return number;
+}
+
+bool follow_pass_next(struct follow_pass *pass, bool is_full)
+{
+    bool is_wanted;
+    for (int64_t number; (number = find_next(pass, &is_wanted));) {
+        if (is_wanted && is_full) {
+            pass->follower.more = true;
+            return false;
+        }
+        is_wanted = is_wanted && load(pass, number);
+        if (is_wanted && must_wait(pass, number))
+            return false;
+        pass->follower.position = number;
+        if (is_wanted) {
+            INDEX_EACH (slot, &pass->sources)
+                index_set(&pass->processes, slot->key, 1);
+            return true;
+        }
+    }
+    return false;
+}
+
+void follow_pass_skip_damage(struct follow_pass *pass)
+{
+    if (pass->store->failure == -EUCLEAN) {
+        pass->store->failure = 0;
+        pass->follower.damaged++;
+    }
+}
+
+int follow_pass_end(struct follow_pass *pass, struct follower *follower, struct error *err)
+{
+    window_clear(&pass->window);
+    index_free_with_values(&pass->sources);
+    index_free(&pass->processes);
+    free(pass->parts.ids.items);
+    pass->follower.backlog = (uint64_t)MAX(pass->newest - pass->follower.position, 0);
+    int rc = database_end(pass->store, err);
+    if (rc == 0)
+        *follower = pass->follower;
+    return rc;
+}

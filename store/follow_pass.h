@@ -1,0 +1,31 @@
+/* One read of a follower of windows, in a transaction of its own. */
+#pragma once
+
+#include "store/follow.h"
+#include "store/windows.h"
+
+struct follow_pass {
+    struct store *store;
+    struct follower follower; /* A copy, until the pass has succeeded. */
+    enum window_content content;
+    int64_t newest;
+
+    struct window window;    /* The current one. */
+    struct index sources;    /* Of its processes that are part of a job, by id. */
+    struct index processes;  /* Of all its windows. */
+    struct window_ids parts; /* The rows of the current number that are still to come. */
+};
+
+void follow_pass_begin(struct follow_pass *pass, struct store *store,
+                       const struct follower *follower, enum window_content content);
+
+/* Loads the next window, unless it has to wait for a later pass or the pass `is_full`. */
+bool follow_pass_next(struct follow_pass *pass, bool is_full);
+
+/* Forgives the store's failure if that is damaged data, which is then counted. */
+void follow_pass_skip_damage(struct follow_pass *pass);
+
+int follow_pass_end(struct follow_pass *pass, struct follower *follower, struct error *err);
+
+/* The highest number that was ever given out. */
+int64_t stream_newest(struct store *store, enum stream stream);
