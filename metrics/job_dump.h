@@ -10,6 +10,7 @@
 struct job_dump_request {
     struct selection selection; /* Its job and ranks. */
     bool python_only, locals;
+    bool no_store;       /* Only over HTTP. */
     uint64_t timeout_ns; /* 0 for the default. */
 };
 

@@ -6,14 +6,15 @@ set -euo pipefail
 source "$(dirname "$0")/apt.sh"
 
 build=(
-    'bpftool|linux-tools-generic' clang dpkg-dev gcc libc6-dev make pkg-config
+    'bpftool|linux-tools-generic' clang dpkg-dev gcc libc6-dev make pkg-config ca-certificates
     libbpf-dev libelf-dev libiberty-dev libjson-c-dev libmicrohttpd-dev
     'libmsgpack-c-dev|libmsgpack-dev'
     libcurl4-openssl-dev protobuf-c-compiler
     libprotobuf-c-dev libsqlite3-dev libssl-dev libuv1-dev libxxhash-dev libzstd-dev zlib1g-dev
 )
-tests=(ca-certificates g++ iproute2 libcmocka-dev libdw-dev procps python3 python3-venv)
+tests=(g++ iproute2 libcmocka-dev libdw-dev procps python3 python3-venv)
 linters=(clang-format clang-tidy shellcheck)
+command -v npm >/dev/null || build+=(npm) # One from elsewhere will do.
 
 if [ "${1:-}" = build ]; then
     apt_install "${build[@]}"

@@ -1,4 +1,5 @@
-# What the build, the tests and the linters need. Only this file uses the network.
+# What the build, the tests and the linters need. Only this file uses the network, and
+# mk/web.mk if the npm packages are missing or out of date.
 
 TOOLS := .tools
 PEERS := .peers
@@ -7,6 +8,7 @@ PEERS := .peers
 setup:
 	@mk/packages.sh
 	@mk/tools.sh $(TOOLS)
+	@mk/web.sh all
 
 peers:
 	@mk/peers.sh $(PEERS)

@@ -88,16 +88,16 @@ struct quantile {
     double fraction;
 };
 
+/* merged(buckets) has no second argument. */
 static void add_row(sqlite3_context *context, int argc, sqlite3_value **argv)
 {
-    (void)argc;
     struct quantile *quantile = sqlite3_aggregate_context(context, sizeof(*quantile));
     if (!quantile) {
         sqlite3_result_error_nomem(context);
         return;
     }
-    int type = sqlite3_value_numeric_type(argv[1]);
-    quantile->fraction = sqlite3_value_double(argv[1]);
+    int type = argc > 1 ? sqlite3_value_numeric_type(argv[1]) : SQLITE_INTEGER;
+    quantile->fraction = argc > 1 ? sqlite3_value_double(argv[1]) : 0;
     struct histogram row = {0};
     if ((type != SQLITE_INTEGER && type != SQLITE_FLOAT) || quantile->fraction < 0 ||
         quantile->fraction > 1)
@@ -105,7 +105,10 @@ static void add_row(sqlite3_context *context, int argc, sqlite3_value **argv)
     else if (parse_buckets((const char *)sqlite3_value_text(argv[0]), &row))
         histogram_merge(&quantile->merged, &row);
     else if (sqlite3_value_type(argv[0]) != SQLITE_NULL)
-        sqlite3_result_error(context, "quantile() takes the buckets column of histograms", -1);
+        sqlite3_result_error(context,
+                             argc > 1 ? "quantile() takes the buckets column of histograms"
+                                      : "merged() takes the buckets column of histograms",
+                             -1);
     histogram_clear(&row);
 }
 
@@ -118,10 +121,22 @@ static void finish(sqlite3_context *context)
         histogram_clear(&quantile->merged);
 }
 
+static void finish_merged(sqlite3_context *context)
+{
+    struct quantile *quantile = sqlite3_aggregate_context(context, 0);
+    if (quantile && quantile->merged.count) {
+        struct buffer text = {0};
+        quantile_write_buckets(&quantile->merged, &text);
+        sqlite3_result_text(context, buffer_take(&text), -1, free);
+    }
+    if (quantile)
+        histogram_clear(&quantile->merged);
+}
+
 void quantile_register(struct store *store)
 {
-    if (sqlite3_create_function(store->db, "quantile", 2,
-                                SQLITE_UTF8 | SQLITE_DETERMINISTIC | SQLITE_INNOCUOUS, NULL, NULL,
-                                add_row, finish))
+    int flags = SQLITE_UTF8 | SQLITE_DETERMINISTIC | SQLITE_INNOCUOUS;
+    if (sqlite3_create_function(store->db, "quantile", 2, flags, NULL, NULL, add_row, finish) ||
+        sqlite3_create_function(store->db, "merged", 1, flags, NULL, NULL, add_row, finish_merged))
         database_fail_sqlite(store);
 }

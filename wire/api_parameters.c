@@ -77,6 +77,12 @@ static const char *apply(const struct parser *parser, const char *name, const ch
         TEXT_COPY(selection->job, value);
     } else if (!strcmp(name, "format")) {
         TEXT_COPY(options->format, value);
+    } else if (!strcmp(name, "no-store")) {
+        return to_switch(value, &options->no_store) ? NULL : "true or false";
+    } else if (!strcmp(name, "measure")) {
+        TEXT_COPY(options->measure, value);
+    } else if (!strcmp(name, "request-id")) {
+        TEXT_COPY(options->request_id, value);
     } else if (!strcmp(name, "sql")) {
         free(options->sql);
         options->sql = xstrdup(value);

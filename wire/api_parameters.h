@@ -25,7 +25,10 @@ struct api_options {
     bool plumbing, python_only, locals;
     uint64_t timeout_ns; /* 0 if not given. */
     char format[16];     /* "json" if not given. */
-    char *sql;           /* NULL if not given. */
+    bool no_store;
+    char measure[32];
+    char request_id[64];
+    char *sql; /* NULL if not given. */
 };
 
 /*

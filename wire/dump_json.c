@@ -3,6 +3,8 @@
 #include "metrics/dump_groups.h"
 #include "wire/json_writer.h"
 
+#define GROUPS_MAX 1000
+
 struct detail {
     bool plumbing;
     bool extended; /* With the keys that py-spy does not have. */
@@ -163,6 +165,49 @@ void dump_write_json(const struct job_dump *dump, bool plumbing, struct buffer *
     put_failures(&json, dump);
     json_close_object(&json);
     buffer_putc(out, '\n');
+}
+
+static void put_group(struct json_writer *json, const struct dump_group *group)
+{
+    static const char *const classes[] = {
+        [THREAD_RANK_MAIN] = "rank",
+        [THREAD_WORKER_MAIN] = "worker",
+        [THREAD_OTHER] = "other",
+        [THREAD_IDLE_HELPER] = "idle",
+    };
+    const struct group_member *first = group->members.items;
+    json_open_object(json, NULL);
+    json_put_text(json, "class", classes[group->class]);
+    json_put_ranks(json, "ranks", &group->ranks);
+    json_put_uint(json, "threads", group->members.count);
+    json_open_object(json, "first");
+    json_put_text(json, "dump_id", first->process->dump_id);
+    put_identity(json, first->process);
+    json_put_text(json, "thread_name", first->thread->name);
+    json_put_text(json, "state", or_null((char[]){first->thread->os_state, '\0'}));
+    json_put_bool(json, "active", first->thread->active);
+    json_put_bool(json, "owns_gil", first->thread->owns_gil);
+    json_put_text(json, "notice", first->process->dump.notice);
+    json_close_object(json);
+    put_frames(json, &group->stack, true, group->members.count == 1);
+    json_close_object(json);
+}
+
+void dump_write_groups(const struct job_dump *dump, bool plumbing, struct buffer *out)
+{
+    struct dump_groups groups = {0};
+    dump_groups_make(&groups, dump, plumbing);
+    struct json_writer json = {.out = out};
+    json_open_object(&json, NULL);
+    json_open_array(&json, "groups");
+    for (size_t i = 0; i < MIN(groups.groups.count, GROUPS_MAX); i++)
+        put_group(&json, &groups.groups.items[i]);
+    json_close_array(&json);
+    json_put_uint(&json, "more_groups", groups.groups.count - MIN(groups.groups.count, GROUPS_MAX));
+    put_failures(&json, dump);
+    json_close_object(&json);
+    buffer_putc(out, '\n');
+    dump_groups_clear(&groups);
 }
 
 void dump_write_pyspy(const struct job_dump *dump, bool plumbing, struct buffer *out)

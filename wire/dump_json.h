@@ -6,5 +6,8 @@
 /* What `dump --json` prints and /v1/dump returns. */
 void dump_write_json(const struct job_dump *dump, bool plumbing, struct buffer *out);
 
+/* Each distinct stack once, so that its size does not grow with the number of ranks. */
+void dump_write_groups(const struct job_dump *dump, bool plumbing, struct buffer *out);
+
 /* The threads of every process that was read, as `py-spy dump --json` has them. */
 void dump_write_pyspy(const struct job_dump *dump, bool plumbing, struct buffer *out);

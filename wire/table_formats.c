@@ -77,6 +77,29 @@ void table_write_json(const struct table *table, struct buffer *out)
     free(keys);
 }
 
+void table_write_arrays(const struct table *table, struct buffer *out)
+{
+    struct json_writer json = {.out = out};
+    json_open_object(&json, NULL);
+    json_open_array(&json, "columns");
+    for (size_t column = 0; column < table->columns.count; column++)
+        json_put_text(&json, NULL, table->columns.items[column]);
+    json_close_array(&json);
+    json_open_array(&json, "rows");
+    const struct cell *cell = table->cells.items;
+    for (size_t row = 0; row < table_rows(table); row++) {
+        json_open_array(&json, NULL);
+        for (size_t column = 0; column < table->columns.count; column++)
+            put_cell(&json, NULL, cell++);
+        json_close_array(&json);
+    }
+    json_close_array(&json);
+    if (table->missing.ranges.count)
+        json_put_ranks(&json, "missing", &table->missing);
+    json_close_object(&json);
+    buffer_putc(out, '\n');
+}
+
 /* A spreadsheet runs a field that starts like a formula, unless an apostrophe comes first. */
 static bool looks_like_formula(const char *text)
 {

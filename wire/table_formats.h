@@ -6,6 +6,9 @@
 /* {"rows": [{"column": value}]}, with "missing" if some ranks did not answer. */
 void table_write_json(const struct table *table, struct buffer *out);
 
+/* {"columns": ["column"], "rows": [[value]]}, and "missing" likewise. */
+void table_write_arrays(const struct table *table, struct buffer *out);
+
 /* A header and the rows, quoted as in RFC 4180. */
 void table_write_csv(const struct table *table, struct buffer *out);
 

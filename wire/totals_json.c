@@ -1,5 +1,7 @@
 #include "wire/totals_json.h"
 
+#include "metrics/endpoints.h"
+
 void json_put_labels(struct json_writer *json, const char *key, const struct series *series)
 {
     json_open_object(json, key);
@@ -45,6 +47,33 @@ static void put_kind(struct json_writer *json, const char *key, const struct tot
     json_close_array(json);
 }
 
+static void put_endpoints(struct json_writer *json, const struct totals *totals)
+{
+    struct endpoint_rows endpoints = endpoints_group(totals);
+    json_open_array(json, "endpoints");
+    for (size_t i = 0; i < endpoints.rows.count; i++) {
+        const struct endpoint_row *row = &endpoints.rows.items[i];
+        json_open_object(json, NULL);
+        json_put_labels(json, "labels", &row->first->series);
+        json_put_text(json, "verb", row->verb);
+        if (row->first->rank >= 0)
+            json_put_int(json, "rank", row->first->rank);
+        json_put_real(json, "count", row->count);
+        json_put_real(json, "errors", row->errors);
+        json_put_real(json, "panics", row->panics);
+        if (row->latency_us) {
+            json_open_object(json, "latency_us");
+            put_histogram(json, row->latency_us);
+            json_close_object(json);
+        } else {
+            json_put_null(json, "latency_us");
+        }
+        json_close_object(json);
+    }
+    json_close_array(json);
+    free(endpoints.rows.items);
+}
+
 void totals_write_json(const struct totals *totals, struct buffer *out)
 {
     struct json_writer json = {.out = out};
@@ -56,6 +85,7 @@ void totals_write_json(const struct totals *totals, struct buffer *out)
     json_put_ranks(&json, "missing", &totals->missing);
     put_kind(&json, "counters", totals, SERIES_COUNTER);
     put_kind(&json, "histograms", totals, SERIES_HISTOGRAM);
+    put_endpoints(&json, totals);
     json_close_object(&json);
     buffer_putc(out, '\n');
 }

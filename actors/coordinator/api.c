@@ -1,10 +1,13 @@
 #include "actors/coordinator/api.h"
 
+#include "actors/coordinator/assets.h"
 #include "base/clock.h"
 #include "wire/dump_json.h"
+#include "wire/grid_json.h"
 #include "wire/json_writer.h"
 #include "wire/marker_formats.h"
 #include "wire/profile_formats.h"
+#include "wire/profile_tree.h"
 #include "wire/status_codec.h"
 #include "wire/table_formats.h"
 #include "wire/totals_json.h"
@@ -50,6 +53,33 @@ static int get_status(struct service *service, const struct api_options *options
     return rc;
 }
 
+static int get_jobs(struct service *service, const struct api_options *options,
+                    struct api_response *response, struct error *err)
+{
+    struct status status = {0};
+    int rc = service_status(service, &options->selection, &status, err);
+    if (rc == 0)
+        jobs_write_json(&status, clock_wall_ns(), &response->body);
+    status_clear(&status);
+    return rc;
+}
+
+static int get_grid(struct service *service, const struct api_options *options,
+                    struct api_response *response, struct error *err)
+{
+    const struct grid_measure *measure;
+    struct status status = {0};
+    int rc = grid_measure_find(options->measure, &measure, err);
+    if (rc == 0)
+        rc = service_status(service, &options->selection, &status, err);
+    if (rc == 0 && !status.jobs.count)
+        rc = fail_because(err, -ENOENT, "no job has reported yet");
+    if (rc == 0)
+        grid_write_json(&status, status.jobs.items, measure, clock_wall_ns(), &response->body);
+    status_clear(&status);
+    return rc;
+}
+
 static int get_profile(struct service *service, const struct api_options *options,
                        struct api_response *response, struct error *err)
 {
@@ -58,6 +88,7 @@ static int get_profile(struct service *service, const struct api_options *option
         void (*write)(const struct profile *, const struct profile *, struct buffer *);
     } formats[] = {
         {"json", JSON, profile_write_json},
+        {"tree", JSON, profile_write_tree},
         {"folded", "text/plain; charset=utf-8", profile_write_folded},
         {"svg", "image/svg+xml", profile_write_svg},
         {"speedscope", JSON, profile_write_speedscope},
@@ -66,7 +97,7 @@ static int get_profile(struct service *service, const struct api_options *option
     while (format < LENGTH(formats) && strcmp(formats[format].name, options->format) != 0)
         format++;
     if (format == LENGTH(formats))
-        return unknown_format(options, "json, folded, svg or speedscope", err);
+        return unknown_format(options, "json, tree, folded, svg or speedscope", err);
 
     struct profile_request request = {
         .selection = options->selection, .type = options->type, .plumbing = options->plumbing};
@@ -115,17 +146,48 @@ static int get_markers(struct service *service, const struct api_options *option
     return rc;
 }
 
+static int check_dump_format(const struct api_options *options, struct error *err)
+{
+    bool known = !strcmp(options->format, "json") || !strcmp(options->format, "groups");
+    return known ? 0 : unknown_format(options, "json or groups", err);
+}
+
+static void write_dump(const struct job_dump *dump, const struct api_options *options,
+                       struct buffer *out)
+{
+    bool groups = !strcmp(options->format, "groups");
+    (groups ? dump_write_groups : dump_write_json)(dump, options->plumbing, out);
+}
+
+static int get_stored_dump(struct service *service, const struct api_options *options,
+                           struct api_response *response, struct error *err)
+{
+    struct job_dump dump = {0};
+    int rc = check_dump_format(options, err);
+    if (rc == 0 && !*options->request_id)
+        rc = fail_because(err, -EINVAL, "the request has no request_id");
+    if (rc == 0)
+        rc = service_stored_dump(service, options->request_id, &options->selection, &dump, err);
+    if (rc == 0)
+        write_dump(&dump, options, &response->body);
+    job_dump_clear(&dump);
+    return rc;
+}
+
 static int post_dump(struct service *service, const struct api_options *options,
                      struct api_response *response, struct error *err)
 {
     struct job_dump_request request = {.selection = options->selection,
                                        .python_only = options->python_only,
                                        .locals = options->locals,
+                                       .no_store = options->no_store,
                                        .timeout_ns = options->timeout_ns};
     struct job_dump dump = {0};
-    int rc = service_dump(service, &request, &dump, err);
+    int rc = check_dump_format(options, err);
     if (rc == 0)
-        dump_write_json(&dump, options->plumbing, &response->body);
+        rc = service_dump(service, &request, &dump, err);
+    if (rc == 0)
+        write_dump(&dump, options, &response->body);
     job_dump_clear(&dump);
     return rc;
 }
@@ -133,9 +195,9 @@ static int post_dump(struct service *service, const struct api_options *options,
 static int post_query(struct service *service, const struct api_options *options,
                       struct api_response *response, struct error *err)
 {
-    bool csv = !strcmp(options->format, "csv");
-    if (!csv && strcmp(options->format, "json") != 0)
-        return unknown_format(options, "json or csv", err);
+    bool csv = !strcmp(options->format, "csv"), arrays = !strcmp(options->format, "arrays");
+    if (!csv && !arrays && strcmp(options->format, "json") != 0)
+        return unknown_format(options, "json, arrays or csv", err);
     if (!options->sql) {
         fail_because(err, -EINVAL, "the request has no SQL");
         error_advise(err, "Send a body such as {\"sql\": \"SELECT * FROM ranks\"}.");
@@ -146,7 +208,9 @@ static int post_query(struct service *service, const struct api_options *options
     struct table table = {0};
     int rc = service_query(service, &request, &table, err);
     if (rc == 0)
-        (csv ? table_write_csv : table_write_json)(&table, &response->body);
+        (csv      ? table_write_csv
+         : arrays ? table_write_arrays
+                  : table_write_json)(&table, &response->body);
     if (csv)
         response->content_type = "text/csv; charset=utf-8";
     table_clear(&table);
@@ -156,10 +220,13 @@ static int post_query(struct service *service, const struct api_options *options
 static const struct route routes[] = {
     {"GET", HEALTH_PATH, "", get_health},
     {"GET", "/v1/status", WHICH WHEN, get_status},
+    {"GET", "/v1/jobs", WHEN, get_jobs},
+    {"GET", "/v1/grid", WHICH "measure ", get_grid},
     {"GET", "/v1/profile", WHICH WHEN "type phase format against plumbing ", get_profile},
     {"GET", "/v1/metrics", WHICH WHEN "by ", get_metrics},
     {"GET", "/v1/markers", WHICH WHEN "kind no-phases limit format ", get_markers},
-    {"POST", "/v1/dump", WHICH "python-only locals plumbing timeout ", post_dump},
+    {"POST", "/v1/dump", WHICH "python-only locals plumbing no-store timeout format ", post_dump},
+    {"GET", "/v1/stored-dump", "request-id ranks format ", get_stored_dump},
     {"POST", "/v1/query", WHICH WHEN "sql format timeout ", post_query},
 };
 
@@ -171,6 +238,8 @@ static unsigned status_for(int rc)
         return 400;
     case ENOENT:
         return 404;
+    case ENOTCONN:
+        return 409;
     case E2BIG:
     case ETIMEDOUT:
         return 422;
@@ -185,7 +254,7 @@ static unsigned status_for(int rc)
 
 bool api_is_public(const char *path)
 {
-    return !strcmp(path, HEALTH_PATH);
+    return !strcmp(path, HEALTH_PATH) || asset_find(path);
 }
 
 void api_fail(struct api_response *response, unsigned status, const struct error *why)
@@ -214,6 +283,29 @@ static void not_found(const char *path, struct api_response *response)
     buffer_free(&known);
 }
 
+static bool takes_method(const char *method, const struct api_request *request,
+                         struct api_response *response)
+{
+    if (!strcmp(strcmp(request->method, "HEAD") ? request->method : "GET", method))
+        return true;
+    struct error why;
+    fail_because(&why, -EINVAL, "%s takes %s", request->path, method);
+    response->allow = method;
+    api_fail(response, 405, &why);
+    return false;
+}
+
+bool api_answer_asset(const struct api_request *request, struct api_response *response)
+{
+    const struct asset *asset = asset_find(request->path);
+    if (asset && takes_method("GET", request, response)) {
+        *response = (struct api_response){
+            .status = 200, .content_type = asset->content_type, .policy = ASSET_POLICY};
+        buffer_append(&response->body, asset->content.data, asset->content.size);
+    }
+    return asset;
+}
+
 void api_answer(struct service *service, const struct api_request *request,
                 struct api_response *response)
 {
@@ -225,14 +317,10 @@ void api_answer(struct service *service, const struct api_request *request,
         not_found(request->path, response);
         return;
     }
-    struct error err = {0};
-    if (strcmp(strcmp(request->method, "HEAD") ? request->method : "GET", route->method) != 0) {
-        fail_because(&err, -EINVAL, "%s takes %s", route->path, route->method);
-        response->allow = route->method;
-        api_fail(response, 405, &err);
+    if (!takes_method(route->method, request, response))
         return;
-    }
 
+    struct error err = {0};
     struct api_options options;
     *response = (struct api_response){.status = 200, .content_type = JSON};
     struct endpoint endpoint = {"http", route->path};

@@ -1,8 +1,11 @@
 #include "actors/coordinator/http.h"
 
 #include "actors/coordinator/api.h"
+#include "actors/coordinator/archive.h"
+#include "base/uuid.h"
 #include "mesh/secret.h"
 #include "mesh/thread.h"
+#include "wire/compress.h"
 
 #include <errno.h>
 #include <microhttpd.h>
@@ -10,9 +13,13 @@
 #include <string.h>
 #include <strings.h>
 
+#define GZIP_BYTES_MIN KIB
+#define GZIP_BYTES_MAX (256 * MIB)
+
 struct http {
     struct MHD_Daemon *daemon;
     struct service *service;
+    char *data;
     struct buffer token;
     char *link;
 };
@@ -40,22 +47,43 @@ static bool has_token(const struct http *http, struct MHD_Connection *connection
     return is_token(http, MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "token"));
 }
 
+/* Returns whether it did. A caller that gives gzip a weight of any kind is sent plain bytes. */
+static bool compress_body(struct MHD_Connection *connection, struct buffer *body)
+{
+    const char *header =
+        MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Accept-Encoding");
+    const char *gzip = header ? strcasestr(header, "gzip") : NULL;
+    if (!gzip || gzip[4 + strspn(gzip + 4, " ")] == ';' || body->size < GZIP_BYTES_MIN ||
+        body->size > GZIP_BYTES_MAX)
+        return false;
+    struct buffer packed = {0};
+    gzip_append(&packed, body->data, body->size);
+    buffer_free(body);
+    *body = packed;
+    return true;
+}
+
 /* Frees the response's body. */
 static enum MHD_Result respond(struct MHD_Connection *connection, struct api_response *answer)
 {
+    bool compressed = compress_body(connection, &answer->body);
     size_t size = answer->body.size;
     struct MHD_Response *response =
         MHD_create_response_from_buffer(size, buffer_take(&answer->body), MHD_RESPMEM_MUST_FREE);
     if (!response)
         return MHD_NO;
     MHD_add_response_header(response, "Content-Type", answer->content_type);
+    if (compressed)
+        MHD_add_response_header(response, "Content-Encoding", "gzip");
     MHD_add_response_header(response, "Cache-Control", "no-store");
     MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
     MHD_add_response_header(response, "Referrer-Policy", "no-referrer");
     /* A flame graph's own script may run, but with no origin and no way to send anything. */
     MHD_add_response_header(response, "Content-Security-Policy",
-                            "sandbox allow-scripts allow-modals; default-src 'none'; "
-                            "style-src 'unsafe-inline'; script-src 'unsafe-inline'");
+                            answer->policy
+                                ? answer->policy
+                                : "sandbox allow-scripts allow-modals; default-src 'none'; "
+                                  "style-src 'unsafe-inline'; script-src 'unsafe-inline'");
     if (answer->allow)
         MHD_add_response_header(response, "Allow", answer->allow);
     if (answer->status == MHD_HTTP_UNAUTHORIZED)
@@ -117,7 +145,12 @@ static enum MHD_Result on_request(void *argument, struct MHD_Connection *connect
     request->body = span_of(&exchange->body);
     MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, add_parameter, request);
     struct api_response answer = {0};
-    api_answer(http->service, request, &answer);
+    if (api_answer_asset(request, &answer))
+        return respond(connection, &answer);
+    if (http->service)
+        api_answer(http->service, request, &answer);
+    else
+        archive_answer(http->data, request, &answer);
     return respond(connection, &answer);
 }
 
@@ -151,9 +184,17 @@ int http_start(int *listener, const struct address *bound, const char *data,
 {
     struct http *http = NEW(struct http);
     http->service = service;
+    http->data = xstrdup(data);
     char *path = xasprintf("%s/token", data);
     int rc = secret_load(path, "token", true, &http->token, err);
     free(path);
+    if (rc < 0 && !service) { /* A copy of a folder may be read-only. */
+        char token[UUID_SIZE];
+        uuid_make(token);
+        buffer_truncate(&http->token, 0);
+        buffer_puts(&http->token, token);
+        rc = 0;
+    }
     if (rc == 0) {
         http->daemon = start_daemon(http, *listener);
         if (!http->daemon)
@@ -165,8 +206,7 @@ int http_start(int *listener, const struct address *bound, const char *data,
     }
     *listener = -1;
     struct address local = address_for_local_use(bound);
-    http->link =
-        xasprintf("http://%s/v1/status?token=%s", address_format(&local).text, http->token.data);
+    http->link = xasprintf("http://%s/?token=%s", address_format(&local).text, http->token.data);
     *out = http;
     return 0;
 }
@@ -184,5 +224,6 @@ void http_stop(struct http *http)
         MHD_stop_daemon(http->daemon);
     buffer_free(&http->token);
     free(http->link);
+    free(http->data);
     free(http);
 }

@@ -10,7 +10,10 @@
 
 struct http;
 
-/* Reads or creates DATA/token. On success it takes the listener, and sets that to -1. */
+/*
+ * Reads or creates DATA/token. On success it takes the listener, and sets that to -1. With no
+ * service, it answers from the store in DATA, as archive.h describes.
+ */
 int http_start(int *listener, const struct address *bound, const char *data,
                struct service *service, struct http **out, struct error *err);
 

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "mesh/errand.h"
+#include "store/dump_reading.h"
 #include "store/dumps.h"
 #include "store/markers.h"
 #include "store/sql.h"
@@ -197,7 +198,7 @@ int service_dump(struct service *service, const struct job_dump_request *request
     if (rc < 0)
         return rc;
     rc = gather_job(reader, service->hub, request, dump, err);
-    if (rc == 0 && dump->processes.count)
+    if (rc == 0 && dump->processes.count && !request->no_store)
         keep_dump(service, dump);
     return give_back(service, reader, rc);
 }
@@ -214,6 +215,16 @@ int service_import_events(struct service *service, struct span events, struct er
 {
     return service->writer ? errand_run(service->writer, WRITER_IMPORT_EVENTS, &events, err)
                            : store_import_events(service->store, events.data, events.size, err);
+}
+
+int service_stored_dump(struct service *service, const char *request_id,
+                        const struct selection *selection, struct job_dump *dump, struct error *err)
+{
+    struct store *reader;
+    int rc = borrow(service, SERVICE_SLOW_MAX, &reader, err);
+    return rc < 0 ? rc
+                  : give_back(service, reader,
+                              store_read_dump(reader, request_id, selection, dump, err));
 }
 
 int service_import(struct service *service, struct span import, struct error *err)

@@ -44,6 +44,9 @@ int service_dump(struct service *service, const struct job_dump_request *request
 int service_markers(struct service *service, const struct marker_request *request,
                     struct marker_list *list, struct error *err);
 int service_import_events(struct service *service, struct span events, struct error *err);
+int service_stored_dump(struct service *service, const char *request_id,
+                        const struct selection *selection, struct job_dump *dump,
+                        struct error *err);
 int service_import(struct service *service, struct span import, struct error *err);
 
 /* The failure for a request that finds no room: -EAGAIN. */

@@ -1,0 +1,63 @@
+/** Numbers, times and rank sets as people read them. */
+
+export type Format = (value: number) => string;
+
+const short = (value: number) => String(Number(value.toPrecision(3)));
+
+export const count: Format = (value) => value.toLocaleString("en-US");
+
+export const amount: Format = (value) => {
+  const size = Math.abs(value);
+  if (size >= 1e9) return `${short(value / 1e9)} G`;
+  if (size >= 1e6) return `${short(value / 1e6)} M`;
+  return size >= 100 ? count(Math.round(value)) : short(value);
+};
+
+export const percent: Format = (value) => `${amount(value)}%`;
+
+export const share: Format = (fraction) =>
+  fraction > 0 && fraction < 0.0005 ? "<0.1%" : `${(fraction * 100).toFixed(1)}%`;
+
+export const signedShare: Format = (fraction) =>
+  Math.abs(fraction) < 0.0005 ? "0.0%" : `${fraction < 0 ? "−" : "+"}${share(Math.abs(fraction))}`;
+
+export const bytes: Format = (value) => {
+  const units = ["B", "KiB", "MiB", "GiB", "TiB"];
+  const power = Math.min(Math.max(Math.floor(Math.log2(value || 1) / 10), 0), units.length - 1);
+  return `${amount(value / 1024 ** power)} ${units[power]}`;
+};
+
+export const seconds: Format = (value) => {
+  if (value === 0) return "0 s";
+  if (value < 1e-3) return `${short(value * 1e6)} µs`;
+  if (value < 1) return `${short(value * 1e3)} ms`;
+  if (value < 120) return `${short(value)} s`;
+  if (value < 7200) return `${short(value / 60)} min`;
+  return value < 172800 ? `${short(value / 3600)} h` : `${short(value / 86400)} d`;
+};
+
+export const micros: Format = (value) => seconds(value / 1e6);
+
+export const plural = (n: number, noun: string, many = `${noun}s`) =>
+  `${count(n)} ${n === 1 ? noun : many}`;
+
+/** A Unix time on the viewer's clock. */
+export function clock(time: number, withMillis = false): string {
+  const date = new Date(time * 1000);
+  const text = date.toLocaleTimeString("en-GB");
+  return withMillis ? `${text}.${String(date.getMilliseconds()).padStart(3, "0")}` : text;
+}
+
+/** The same, with its day unless that is today. */
+export function moment(time: number, withMillis = false): string {
+  const date = new Date(time * 1000);
+  if (date.toDateString() === new Date().toDateString()) return clock(time, withMillis);
+  const day = date.toLocaleDateString("en-GB", { day: "numeric", month: "short" });
+  return `${day} ${clock(time, withMillis)}`;
+}
+
+export function hashOf(text: string, seed = 0x811c9dc5): number {
+  let hash = seed;
+  for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193);
+  return hash >>> 0;
+}

@@ -1,0 +1,198 @@
+/** The answers of the HTTP API, as docs/http.md describes them. Only what is used is listed. */
+
+export type State =
+  | "running"
+  | "waiting"
+  | "stalled"
+  | "stopped"
+  | "exited"
+  | "failed"
+  | "unreachable"
+  | "missing";
+
+export type FrameKind = "python" | "native" | "kernel";
+
+export interface Job {
+  job: string;
+  attempt: number;
+  world_size: number;
+  start_ns: number;
+  end_ns: number | null;
+  seen_ns: number;
+  counts: Record<State, number>;
+}
+
+export interface Jobs {
+  live: boolean;
+  now_ns: number;
+  jobs: Job[];
+}
+
+export interface Grid extends Job {
+  live: boolean;
+  now_ns: number;
+  ranks: string;
+  missing: string;
+  states: string;
+  measure: string | null;
+  values: (number | null)[];
+  hosts: [host: string, ranks: string][];
+  troubled_agents: {
+    host: string;
+    disconnected: boolean;
+    last_seen_ns: number;
+    dropped_batches: number;
+    gaps: number;
+  }[];
+  lost_samples: number;
+  lost_ranks: string;
+  notices: [notice: string, ranks: string][];
+  more_notices: number;
+}
+
+export interface RankStatus {
+  rank: number;
+  host: string;
+  pid: number;
+  state: State;
+  cpu_percent: number;
+  rss_bytes: number;
+  lost_samples: number;
+  step: number | null;
+  phase: string | null;
+  exit_status: number | null;
+  exit_signal: number | null;
+  notice: string | null;
+  activity: string | null;
+  blocked_on: string | null;
+  since_progress_s: number | null;
+}
+
+export interface Status {
+  jobs: { ranks: RankStatus[] }[];
+}
+
+export interface Frame {
+  name: string;
+  filename: string;
+  short_filename?: string | null;
+  line: number;
+  kind?: FrameKind;
+  locals?: { name: string; repr: string | null }[] | null;
+}
+
+export interface Culprit {
+  rank: number;
+  host: string;
+  pid: number;
+  reason: string;
+  frame: Frame | null;
+  stack: Frame[];
+}
+
+export interface Verdict {
+  verdict: string;
+  summary: string;
+  evidence: string[];
+  culprits: Culprit[];
+  culprit_ranks: string;
+  since_ns: number | null;
+  request_id: string | null;
+}
+
+export interface StackGroup {
+  class: "rank" | "worker" | "other" | "idle";
+  ranks: string;
+  threads: number;
+  first: {
+    dump_id: string;
+    host: string;
+    pid: number;
+    thread_name: string | null;
+    state: string | null;
+    active: boolean;
+    owns_gil: boolean;
+    notice: string | null;
+  };
+  frames: Frame[];
+}
+
+export interface Dump {
+  groups: StackGroup[];
+  more_groups: number;
+  failed: { rank: number; role: string; error: string }[];
+  missing_causes: { ranks: string; reason: string }[];
+}
+
+export interface ProfileSide {
+  total: number;
+  truncated: number;
+  lost_samples: number;
+  ranks: string;
+  missing: string;
+}
+
+export interface ProfileTree {
+  unit: "samples" | "microseconds";
+  start_ns: number;
+  end_ns: number;
+  main: ProfileSide;
+  against?: ProfileSide;
+  cutoff: number;
+  calls: [
+    depth: number,
+    frame: number,
+    ranks: string | number,
+    total: number,
+    self: number,
+    againstTotal?: number,
+    againstSelf?: number,
+  ][];
+  frames: [label: string, kind: FrameKind][];
+}
+
+export interface Quantiles {
+  count: number;
+  p50: number;
+  p90: number;
+  p99: number;
+  max: number;
+}
+
+export type Labels = Record<string, string>;
+
+export interface Endpoint {
+  labels: Labels;
+  verb: string;
+  count: number;
+  errors: number;
+  panics: number;
+  latency_us: Quantiles | null;
+}
+
+export interface Metrics {
+  start_ns: number;
+  end_ns: number;
+  counters: { name: string; labels: Labels; value: number }[];
+  histograms: ({ name: string; labels: Labels } & Quantiles)[];
+  endpoints: Endpoint[];
+}
+
+export interface Marker {
+  start_ns: number;
+  end_ns: number | null;
+  kind: string;
+  severity: "info" | "warning" | "critical";
+  label: string;
+  rank: number | null;
+  metadata: { phase_path?: string[]; thread_id?: number };
+}
+
+export interface Markers {
+  markers: Marker[];
+  omitted: number;
+}
+
+export interface Rows<Row> {
+  rows: Row[];
+}
