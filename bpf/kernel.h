@@ -42,6 +42,7 @@ typedef struct {
 struct signal_struct {
     atomic_t live;
     int group_exit_code;
+    struct mm_struct *oom_mm; /* Set when the OOM killer picks the process. */
 };
 
 struct task_struct {

@@ -417,6 +417,9 @@ int on_exit(__u64 *arguments)
         return 0;
     struct lifecycle_record record = {RECORD_EXIT, pid, .lost = watch->lost};
     record.wait_status = task->signal->group_exit_code ?: task->exit_code;
+    record.exit_ns = bpf_ktime_get_ns();
+    if (bpf_core_field_exists(task->signal->oom_mm))
+        record.oom_victim = task->signal->oom_mm != NULL;
     if (!bpf_map_delete_elem(&watches, &pid))
         announce(task, record);
     return 0;

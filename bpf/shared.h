@@ -89,6 +89,8 @@ struct lifecycle_record {
     __s32 wait_status; /* Of an exit. */
     __u64 lost;        /* Of an exit: the last value of its watch's counter. */
     __u64 start_ns;    /* Since boot. */
+    __u64 exit_ns;     /* On the monotonic clock. */
+    __u64 oom_victim;
 };
 
 struct thread_state {

@@ -13,6 +13,9 @@
 #include <unistd.h>
 
 #define MANIFEST "manifest.json"
+#define ROLLUPS "rollups.json"
+#define BUNDLE_EVENTS "events.json" /* In the folder of an OOM dump. */
+#define FOLDER_DEPTH_MAX 4
 #define MANIFEST_MAX (16 * MIB)
 
 const char *input_name(const char *path)
@@ -61,9 +64,16 @@ static bool is_segment_name(const char *name)
     return text_starts_with(name, "segment-") && is_named_as_lines(name);
 }
 
+/* A glob over a sink names these too. */
+static bool stands_for_folder(const char *path)
+{
+    return (!strcmp(name_in(path), MANIFEST) || !strcmp(name_in(path), ROLLUPS)) &&
+           access(path, F_OK) == 0;
+}
+
 bool input_is_named_as_events(const char *path)
 {
-    return is_folder(path) || strcmp(name_in(path), MANIFEST) == 0 || is_named_as_lines(path);
+    return is_folder(path) || stands_for_folder(path) || is_named_as_lines(path);
 }
 
 static char *real_path_of(const char *path)
@@ -125,46 +135,55 @@ static int add_file(struct event_input *input, const char *origin, const char *p
     return rc;
 }
 
-static int is_segment(const struct dirent *entry)
+static int is_visible(const struct dirent *entry)
 {
-    return is_segment_name(entry->d_name);
+    return entry->d_name[0] != '.';
 }
 
-/* The folder says which segments there are: after a crash, its manifest lacks the last. */
-static int add_sink(struct event_input *input, const char *origin, const char *folder,
-                    struct error *err)
+/*
+ * Returns how many files it found. The folder says which segments there are, since after a crash
+ * its manifest lacks the last. Folders within it may be the sinks of several ranks.
+ */
+static int add_folder(struct event_input *input, const char *origin, const char *folder, int depth,
+                      struct error *err)
 {
     struct dirent **entries = NULL;
-    int count = scandir(folder, &entries, is_segment, versionsort);
-    int rc = count < 0 ? fail(err, -errno, "cannot list its folder") : 0;
-    if (count == 0) {
-        rc = fail_because(err, -ENOENT, "the folder has no segment-*.jsonl");
-        error_advise(err, "Name the folder of a Stormlog sink, or the files themselves.");
-    }
+    int count = scandir(folder, &entries, is_visible, versionsort), found = 0;
+    int rc = count < 0 ? fail(err, -errno, "cannot list the folder") : 0;
     for (int i = 0; i < count; i++) {
-        char *path = xasprintf("%s/%s", folder, entries[i]->d_name);
-        struct error cause;
-        if (rc == 0 && (rc = add_file(input, origin, path, &cause)) < 0) {
-            fail_because(err, rc, "%s: %s", entries[i]->d_name, cause.message);
-            error_advise(err, "%s", cause.remedy);
+        const char *name = entries[i]->d_name;
+        char *path = xasprintf("%s/%s", folder, name);
+        bool descends = rc >= 0 && depth < FOLDER_DEPTH_MAX && is_folder(path);
+        if (descends || (rc >= 0 && (is_segment_name(name) || !strcmp(name, BUNDLE_EVENTS)))) {
+            struct error cause;
+            rc = descends ? add_folder(input, path, path, depth + 1, &cause)
+                          : add_file(input, is_segment_name(name) ? origin : path, path, &cause);
+            found += descends ? rc : 1;
+            if (rc < 0) {
+                fail_because(err, rc, "%s: %s", name, cause.message);
+                error_advise(err, "%s", cause.remedy);
+            }
         }
         free(path);
         free(entries[i]);
     }
     free(entries);
-    return rc;
+    return rc < 0 ? rc : found;
 }
 
 int event_input_add(struct event_input *input, const char *path, struct error *err)
 {
-    if (is_folder(path))
-        return add_sink(input, path, path, err);
-    if (strcmp(name_in(path), MANIFEST) != 0)
+    if (!is_folder(path) && !stands_for_folder(path))
         return add_file(input, path, path, err);
-    char *folder = beside(path, ".");
-    int rc = add_sink(input, path, folder, err);
+    char *folder = is_folder(path) ? xstrdup(path) : beside(path, ".");
+    int rc = add_folder(input, path, folder, 0, err);
     free(folder);
-    return rc;
+    if (rc == 0) {
+        rc = fail_because(err, -ENOENT, "the folder has no segment-*.jsonl and no " BUNDLE_EVENTS);
+        error_advise(err,
+                     "Name the folder of a Stormlog sink or OOM dump, or the files themselves.");
+    }
+    return MIN(rc, 0);
 }
 
 void event_input_clear(struct event_input *input)

@@ -43,6 +43,14 @@ kernel_peer() {
     [ -f "$target/vmlinuz" ]
 }
 
+# Its tracker imports PyTorch, which it borrows from that peer.
+stormlog_peer() {
+    [ -x "$peers/stormlog/bin/stormlog" ] && return
+    echo "Installing stormlog into $peers/stormlog"
+    "$peers/torch/bin/python" -m venv --clear --system-site-packages "$peers/stormlog"
+    "$peers/stormlog/bin/pip" install --quiet --no-compile stormlog==0.4.3
+}
+
 mkdir -p "$peers"
 for minor in 8 9 10 11 12 13 14 15; do
     conda_peer "python-3.$minor" python "python=3.$minor"
@@ -51,6 +59,7 @@ for minor in 13 14; do
     conda_peer "python-3.${minor}t" python "python=3.$minor.*=*_cp3${minor}t"
 done
 conda_peer torch torchrun python=3.12 pytorch-cpu numpy py-spy
+stormlog_peer
 
 # These need root. Without them a few tests are skipped, and say why.
 apt_install busybox-static cpio elfutils 'linux-perf|linux-tools-generic' qemu-system-x86 ||

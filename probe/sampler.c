@@ -129,6 +129,8 @@ static void drain(struct sampler *sampler)
 {
     if (sampler->list.loader)
         loader_drain(sampler->list.loader);
+    else
+        watchlist_reap(&sampler->list);
 }
 
 static void add_scanned(struct sampler *sampler, struct watched *watched,
@@ -382,14 +384,18 @@ struct watchlist *sampler_watchlist(struct sampler *sampler)
     return &sampler->list;
 }
 
-int sampler_wake_fd(const struct sampler *sampler)
+int sampler_wake_fd(struct sampler *sampler)
 {
-    return sampler->list.loader ? loader_wake_fd(sampler->list.loader) : -1;
+    return sampler->list.loader ? loader_wake_fd(sampler->list.loader)
+                                : fates_wake_fd(&sampler->list.fates);
 }
 
 void sampler_acknowledge_wake(struct sampler *sampler)
 {
-    loader_acknowledge_wake(sampler->list.loader);
+    if (sampler->list.loader)
+        loader_acknowledge_wake(sampler->list.loader);
+    else
+        watchlist_reap(&sampler->list);
 }
 
 bool sampler_is_full(const struct sampler *sampler)

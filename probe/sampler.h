@@ -42,7 +42,7 @@ void sampler_attach(struct sampler *sampler, const struct process *process,
                     struct attachment *attachment);
 
 /* Readable, until that is acknowledged, when sampler_poll should not wait for its time; or -1. */
-int sampler_wake_fd(const struct sampler *sampler);
+int sampler_wake_fd(struct sampler *sampler);
 void sampler_acknowledge_wake(struct sampler *sampler);
 
 /* Does what is due, and returns how long until it should be called again. */

@@ -3,6 +3,7 @@
 #include "probe/procfs.h"
 
 #include <errno.h>
+#include <signal.h>
 
 #define EAGER_AFTER_CHANGE 4
 
@@ -44,6 +45,7 @@ static struct watched *add(struct watchlist *list, const struct process *process
     watched->target = target;
     watched->announced_runtime = target->interpreter.runtime;
     watched->scanned_ns = clock_monotonic_ns();
+    watched->fate = list->loader ? NULL : fate_new(&list->fates, process->pid);
     index_put(&list->living, (uint64_t)process->pid, watched);
     return watched;
 }
@@ -62,6 +64,7 @@ static void watched_free(struct watched *watched)
         return;
     let_go(watched);
     client_free(watched->client);
+    fate_free(watched->fate);
     free(watched);
 }
 
@@ -76,6 +79,10 @@ static void end(struct watchlist *list, struct watched *watched, int32_t wait_st
     let_go(watched);
     process->end_ns = clock_wall_ns();
     process->wait_status = wait_status;
+    if (watched->fate)
+        fate_settle(watched->fate, process);
+    fate_free(watched->fate);
+    watched->fate = NULL;
     watched->unreported |= watched->listed;
     list->ranks_changed |= process->role == ROLE_RANK;
     INDEX_EACH (slot, &list->living) {
@@ -88,14 +95,14 @@ static void end(struct watchlist *list, struct watched *watched, int32_t wait_st
     }
 }
 
-/* Without BPF, an exit status is there to read only until the parent collects it. */
-static int32_t status_of_zombie(const struct process *process)
+void watchlist_reap(struct watchlist *list)
 {
-    struct proc_stat stat;
-    bool zombie = procfs_stat(process->pid, 0, &stat) == 0 && stat.state == 'Z';
-    return zombie && procfs_process_id(process->pid, stat.start_ticks) == process->id
-               ? stat.wait_status
-               : -1;
+    for (pid_t pid; (pid = fates_next_ended(&list->fates));) {
+        struct watched *watched = watchlist_find(list, pid);
+        if (watched)
+            end(list, watched, -1);
+        list->tree_changed = true;
+    }
 }
 
 static void identify(struct watchlist *list, struct watched *watched, const struct process *process)
@@ -103,6 +110,7 @@ static void identify(struct watchlist *list, struct watched *watched, const stru
     struct process merged = *process;
     merged.end_ns = watched->process.end_ns;
     merged.wait_status = watched->process.wait_status;
+    merged.ending = watched->process.ending;
     const struct process *old = &watched->process;
     bool executed = strcmp(old->executable, merged.executable) != 0;
     bool moved = old->role != merged.role || old->seat != merged.seat || old->rank != merged.rank ||
@@ -134,7 +142,7 @@ void watchlist_update(struct watchlist *list, const struct process *processes, s
             *ARRAY_PUSH(&gone) = watched;
     }
     for (size_t i = 0; i < gone.count; i++)
-        end(list, gone.items[i], status_of_zombie(&gone.items[i]->process));
+        end(list, gone.items[i], -1);
     free(gone.items);
 
     for (size_t i = 0; i < count; i++) {
@@ -211,6 +219,8 @@ void watchlist_follow(struct watchlist *list, const struct lifecycle_record *rec
     } else if (watched && record->type == RECORD_EXIT) {
         collect_losses(watched, (uint32_t)record->lost);
         end(list, watched, record->wait_status);
+        watched->process.end_ns = clock_wall_ns() - (clock_monotonic_ns() - record->exit_ns);
+        watched->process.ending.oom_killed = record->oom_victim && record->wait_status == SIGKILL;
     } else if (watched) {
         watchlist_restart(list, watched);
     }
@@ -236,6 +246,8 @@ void watchlist_report(struct watchlist *list, struct batch *batch)
     INDEX_EACH (slot, &list->living) {
         struct watched *watched = slot->pointer;
         struct watch watch;
+        if (watched->fate && role_is_sampled(watched->process.role))
+            fate_refresh(watched->fate);
         /* The record of an exit is lost if the ring is full, but the watch is removed. */
         if (list->loader && loader_find_watch(list->loader, watched->process.pid, &watch))
             collect_losses(watched, watch.lost);
@@ -261,6 +273,7 @@ void watchlist_report(struct watchlist *list, struct batch *batch)
     }
     free(gone.items);
     modules_trim(&list->modules);
+    fates_age(&list->fates, clock_monotonic_ns());
 }
 
 void watchlist_free(struct watchlist *list)
@@ -272,4 +285,5 @@ void watchlist_free(struct watchlist *list)
     index_free(&list->living);
     index_free(&list->ended);
     modules_free(&list->modules);
+    fates_free(&list->fates);
 }

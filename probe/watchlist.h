@@ -6,6 +6,7 @@
 
 #include "metrics/batch.h"
 #include "probe/client/client.h"
+#include "probe/fate.h"
 #include "probe/scanner.h"
 #include "probe/target.h"
 
@@ -16,6 +17,7 @@ struct watched {
     struct target *target;   /* NULL once it has ended. */
     struct scanner *scanner; /* Made on demand. */
     struct client *client;   /* NULL unless it records with the client library. */
+    struct fate *fate;       /* Only without BPF. */
     uint64_t scanned_ns;
     uint64_t stack_start;       /* Without BPF, a change in it tells of an exec. */
     size_t thread_count;        /* At the last scan. */
@@ -30,6 +32,7 @@ struct watchlist {
     struct loader *loader; /* NULL without BPF. */
     struct guard *guard;
     struct modules modules;
+    struct fates fates;
     struct index living; /* By pid. */
     struct index ended;  /* By id, until they are reported and discovery has let go of them. */
     bool ranks_changed, tree_changed; /* For the owner to clear. */
@@ -47,6 +50,9 @@ void watchlist_follow(struct watchlist *list, const struct lifecycle_record *rec
 /* Takes a region of a process. One that is not watched has ended unseen, and is reported so. */
 void watchlist_attach(struct watchlist *list, const struct process *process,
                       struct attachment *attachment);
+
+/* Without BPF, ends the processes that have exited. Call it when fates_wake_fd is readable. */
+void watchlist_reap(struct watchlist *list);
 
 /* Forgets all that was read of a process, which has executed another program. */
 void watchlist_restart(struct watchlist *list, struct watched *watched);

@@ -10,15 +10,20 @@
 
 #define DROPPED_MAX 1e12 /* In one window, so that sums stay within 64 bits. */
 
+/* The rows of an import are replaced as it grows, so they get ids below 0, outside the feed. */
 static void save_row(struct store *store, int64_t owner, enum row_content content,
                      const struct marker_list *row, int64_t start_ns, int64_t end_ns)
 {
     struct buffer data = {0};
     if (row)
         markers_encode(row, &data);
-    EXECUTE(store, "INSERT INTO raw_markers VALUES (NULL, ?, ?, ?, ?, ?, ?)", INT(owner),
-            INT(content), INT(start_ns), INT(end_ns), INT(clock_wall_ns()),
-            BLOB(buffer_text(&data), data.size));
+    EXECUTE(
+        store,
+        "INSERT INTO raw_markers VALUES (CASE WHEN ?1 < 0 AND"
+        "  (SELECT import FROM raw_sessions WHERE id = -?1)"
+        "  THEN (SELECT min(ifnull(min(id), 0), 0) - 1 FROM raw_markers) END, ?1, ?, ?, ?, ?, ?)",
+        INT(owner), INT(content), INT(start_ns), INT(end_ns), INT(clock_wall_ns()),
+        BLOB(buffer_text(&data), data.size));
     buffer_free(&data);
 }
 
@@ -201,7 +206,8 @@ size_t marker_rows_expire(struct store *store, uint64_t before_ns, size_t rows_m
 {
     EXECUTE(store,
             "DELETE FROM raw_markers WHERE id IN (SELECT id FROM"
-            "  (SELECT id, stored_ns FROM raw_markers ORDER BY id LIMIT ?) WHERE stored_ns < ?)",
+            "  (SELECT id, stored_ns FROM raw_markers WHERE id > 0 ORDER BY id LIMIT ?)"
+            "  WHERE stored_ns < ?)",
             INT(rows_max), INT(before_ns));
     size_t count = (size_t)sqlite3_changes(store->db);
     EXECUTE(store,

@@ -4,6 +4,7 @@
 #include "metrics/event.h"
 #include "metrics/marker.h"
 #include "wire/metadata.h"
+#include "wire/stormlog_legacy.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -140,6 +141,10 @@ static void read_unversioned_gauges(struct source *source, struct memory_reading
     read_gauge(source, reading, GAUGE_ALLOCATED, source->record, "memory_allocated");
     read_gauge(source, reading, GAUGE_RESERVED, source->record, "memory_reserved");
     read_gauge(source, reading, GAUGE_CHANGE, source->record, "memory_change");
+    read_gauge(source, reading, GAUGE_ACTIVE, source->record, "active_memory");
+    read_gauge(source, reading, GAUGE_INACTIVE, source->record, "inactive_memory");
+    read_gauge(source, reading, GAUGE_USED, source->record, "device_used");
+    read_gauge(source, reading, GAUGE_FREE, source->record, "device_free");
     if (!(reading->known & BIT(GAUGE_ALLOCATED)) &&
         read_scaled(source, "memory_mb", MIB, &reading->bytes[GAUGE_ALLOCATED]))
         reading->known |= BIT(GAUGE_ALLOCATED);
@@ -157,13 +162,18 @@ static void read_reading(struct source *source, struct memory_reading *reading)
     reading->job = read_name(source, holder_of(source, "job_id"), "job_id");
     reading->host = read_name(source, holder_of(source, "host"), "host");
     reading->collector = read_name(source, source->record, "collector");
-    reading->pid = reading->device_id = -1;
+    reading->pid = -1;
+    reading->device_id = source->unversioned ? stormlog_guess_device(source->record) : -1;
     read_number(source, holder_of(source, "pid"), "pid", -1, INT64_MAX, &reading->pid);
     read_number(source, source->record, "device_id", INT64_MIN, INT64_MAX, &reading->device_id);
     for (unsigned gauge = 0; gauge < GAUGES; gauge++)
         read_gauge(source, reading, gauge, source->record, keys[gauge]);
-    if (source->unversioned)
-        read_unversioned_gauges(source, reading);
+    if (!source->unversioned)
+        return;
+    read_unversioned_gauges(source, reading);
+    if (!reading->collector)
+        reading->collector =
+            xstrdup(stormlog_guess_collector(source->record, source->metadata, reading->device_id));
 }
 
 /* Joins the parts that are strings and not empty. */
@@ -259,6 +269,8 @@ static void read_event(struct source *source, const char *session_id, struct tim
     }
     for (size_t i = 0; source->unversioned && i < LENGTH(identity_keys); i++)
         json_object_object_del(source->metadata, identity_keys[i]);
+    stormlog_add_capabilities(source->record, source->unversioned, &event->reading,
+                              source->metadata);
     event->context = context;
     metadata_take(event, source->metadata);
 }

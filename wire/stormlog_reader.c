@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "wire/saved_text.h"
+#include "wire/stormlog_csv.h"
 #include "wire/stormlog_event.h"
 
 #include <errno.h>
@@ -112,7 +113,10 @@ static enum shape shape_of(struct stretch *in)
 
 static bool is_csv(const struct buffer *text)
 {
-    return text_starts_with(buffer_text(text), "schema_version,");
+    struct stormlog_csv csv;
+    bool found = stormlog_csv_open(&csv, text);
+    stormlog_csv_close(&csv);
+    return found;
 }
 
 bool stormlog_recognise(const struct buffer *text)
@@ -127,25 +131,43 @@ static int reject(struct reader *reader, size_t at, const char *cause)
     return saved_text_fail(reader->file->text.data, at, cause, reader->err);
 }
 
-static int read_event(struct reader *reader, struct stretch *in)
+/* Releases the record, which starts at `start`. */
+static int add_record(struct reader *reader, struct json_object *record, size_t start)
 {
     struct timeline *timeline = reader->timeline;
+    struct error cause;
+    int rc = 0;
     if (timeline->events.count == TIMELINE_EVENTS_MAX) {
-        fail_because(reader->err, -E2BIG, "there are more than %d events", TIMELINE_EVENTS_MAX);
+        rc =
+            fail_because(reader->err, -E2BIG, "there are more than %d events", TIMELINE_EVENTS_MAX);
         error_advise(reader->err, "Import the files or segments a few at a time.");
-        return -E2BIG;
+    } else if (stormlog_event_read(record, reader->file->session_id, ARRAY_PUSH(&timeline->events),
+                                   &cause) < 0) {
+        rc = reject(reader, start, cause.message);
     }
+    json_object_put(record);
+    return rc;
+}
+
+static int read_event(struct reader *reader, struct stretch *in)
+{
     size_t start = in->at;
     in->at = MIN(value_end(*in), in->end);
     struct json_object *record;
     int rc = json_parse_part(&reader->file->text, start, in->at, &record, reader->err);
-    if (rc < 0)
-        return rc;
-    struct error cause;
-    if (stormlog_event_read(record, reader->file->session_id, ARRAY_PUSH(&timeline->events),
-                            &cause) < 0)
-        rc = reject(reader, start, cause.message);
-    json_object_put(record);
+    return rc < 0 ? rc : add_record(reader, record, start);
+}
+
+static int read_csv(struct reader *reader)
+{
+    struct stormlog_csv csv;
+    struct json_object *record;
+    size_t start;
+    int rc = 0;
+    stormlog_csv_open(&csv, &reader->file->text);
+    while (rc == 0 && (rc = stormlog_csv_next(&csv, &record, &start, reader->err)) > 0)
+        rc = add_record(reader, record, start);
+    stormlog_csv_close(&csv);
     return rc;
 }
 
@@ -178,7 +200,7 @@ static int read_value(struct reader *reader, struct stretch *in)
                    : rc;
     }
     int rc = read_event(reader, in);
-    if (rc < 0 && shape == SHAPE_UNKNOWN && !reader->timeline->events.count)
+    if (rc < 0 && shape == SHAPE_UNKNOWN && !stormlog_recognise(&reader->file->text))
         error_advise(reader->err, "Name a file of Stormlog events, or the folder of a sink.");
     return rc;
 }
@@ -227,15 +249,12 @@ static size_t number_of_last_line(const struct buffer *text)
     return number;
 }
 
-int stormlog_read(struct stormlog_file *file, struct timeline *timeline, struct error *err)
+static int read_text(struct stormlog_file *file, struct timeline *timeline, struct error *err)
 {
     struct reader reader = {file, timeline, err};
     struct stretch in = {buffer_text(&file->text), 0, file->text.size};
-    if (is_csv(&file->text)) {
-        fail_because(err, -EBADMSG, "this is Stormlog's CSV, whose metadata cannot be read back");
-        error_advise(err, "Export the events with format=\"json\".");
-        return -EBADMSG;
-    }
+    if (is_csv(&file->text))
+        return read_csv(&reader);
     if (!peek(&in))
         return file->named_as_lines ? 0 : reject(&reader, 0, "the file is empty");
     if (!holds_lines(file, in))
@@ -248,6 +267,14 @@ int stormlog_read(struct stormlog_file *file, struct timeline *timeline, struct 
         else
             rc = read_values(&reader, line);
     }
+    return rc;
+}
+
+int stormlog_read(struct stormlog_file *file, struct timeline *timeline, struct error *err)
+{
+    int rc = read_text(file, timeline, err);
+    if (rc < 0 && err && !*err->remedy)
+        error_advise(err, "Repair or remove that event, or export the file from Stormlog again.");
     return rc;
 }
 

@@ -22,7 +22,7 @@ int stormlog_decode(const struct buffer *bytes, struct buffer *text, struct erro
 /* Whether text starts like one of Stormlog's files. */
 bool stormlog_recognise(const struct buffer *text);
 
-/* Appends the events of an array, an object that holds one, a single event, or JSON Lines. */
+/* Appends the events of an array, an object that holds one, a single event, JSON Lines or CSV. */
 int stormlog_read(struct stormlog_file *file, struct timeline *timeline, struct error *err);
 
 /* The session that Stormlog makes up for a file or folder, from its real path. Free it. */

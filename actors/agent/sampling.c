@@ -182,7 +182,7 @@ static int start(void *state, struct actor *self, struct error *err)
     sampling->polling = rc == 0;
     if (rc == 0)
         rc = uv_poll_start(&sampling->wake, UV_READABLE, on_wake);
-    return rc < 0 ? fail(err, rc, "cannot poll the BPF ring buffer") : 0;
+    return rc < 0 ? fail(err, rc, "cannot poll for samples and exits") : 0;
 }
 
 static void stop(void *state)
@@ -217,7 +217,7 @@ struct actor *sampling_actor(struct sampling *sampling)
 
 bool sampling_follows_processes(const struct sampling *sampling)
 {
-    return sampler_wake_fd(sampling->sampler) >= 0;
+    return sampler_watchlist(sampling->sampler)->loader != NULL;
 }
 
 int sampling_start(struct sampling *sampling, struct actor *discovery, struct actor *publisher,

@@ -1,27 +1,9 @@
 """The HTTP API of a real coordinator."""
 
-import http.client
-import json
 import stat
 
-from harness import PYTHON, TIMEOUT, parse_folded, rank_env, wait_for
-
-
-def request(lab, path, body=None, token=None):
-    """The status and the content. A body makes it a POST."""
-    token = (lab.data / "token").read_text().strip() if token is None else token
-    connection = http.client.HTTPConnection(lab.http, timeout=TIMEOUT)
-    connection.request(
-        "GET" if body is None else "POST",
-        path,
-        json.dumps(body) if isinstance(body, dict) else body,
-        {"Authorization": f"Bearer {token}"} if token else {},
-    )
-    response = connection.getresponse()
-    text = response.read().decode()
-    connection.close()
-    is_json = response.getheader("Content-Type") == "application/json"
-    return response.status, json.loads(text) if is_json else text
+from api import request
+from harness import PYTHON, parse_folded, rank_env, wait_for
 
 
 def start(lab):
