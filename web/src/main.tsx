@@ -1,8 +1,12 @@
 import { render } from "preact";
 import "uplot/dist/uPlot.min.css";
-import { adoptToken, ask } from "./api";
+import { adoptToken } from "./api";
+import { App } from "./app";
+import "./style/base.css";
+import "./style/parts.css";
+import "./style/views.css";
+import { startTheme } from "./theme";
 
 adoptToken();
-ask<{ jobs: { job: string }[] }>({ path: "jobs", params: {} }).then(({ jobs }) =>
-  render(<ul>{jobs.map(({ job }) => <li key={job}>{job}</li>)}</ul>, document.body),
-);
+startTheme();
+render(<App />, document.body);

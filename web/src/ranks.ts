@@ -25,7 +25,8 @@ export const countRanks = (set: string) =>
 export const hasRank = (set: string, rank: number) =>
   ranges(set).some(([first, last]) => first <= rank && rank <= last);
 
-const writeRange = (first: number, last: number) => (first < last ? `${first}-${last}` : `${first}`);
+const writeRange = (first: number, last: number) =>
+  first < last ? `${first}-${last}` : `${first}`;
 
 export function writeRanks(ranks: number[]): string {
   const merged: [number, number][] = [];
@@ -55,5 +56,7 @@ export function nameRanks(set: string): string {
   const size = countRanks(set);
   if (size < 2) return size ? `rank ${set}` : "no rank";
   const parts = set.split(",");
-  return parts.length > 6 ? `ranks ${parts.slice(0, 5).join(",")},… (${count(size)})` : `ranks ${set}`;
+  return parts.length > 6
+    ? `ranks ${parts.slice(0, 5).join(",")},… (${count(size)})`
+    : `ranks ${set}`;
 }

@@ -37,7 +37,9 @@ export function makeScope(route: Route, jobs: Jobs, job: Job): Scope {
   const running = jobs.live && job.end_ns === null;
   const when = { job: job.job, since, until };
   const start = job.start_ns / 1e9;
-  const from = until ? (toSeconds(since, now) ?? start) : Math.max(toSeconds(since, now) ?? 0, start);
+  const from = until
+    ? (toSeconds(since, now) ?? start)
+    : Math.max(toSeconds(since, now) ?? 0, start);
   const to = toSeconds(until, now) ?? (job.end_ns ?? job.seen_ns) / 1e9;
   return {
     job,

@@ -50,7 +50,10 @@ export function readPalette(): Palette {
 /** A colour between two that are written `#rrggbb` or `#rgb`. */
 export function blend(from: string, to: string, fraction: number): string {
   const channel = (hex: string, i: number) =>
-    Number.parseInt(hex.length < 7 ? hex.charAt(1 + i).repeat(2) : hex.slice(1 + 2 * i, 3 + 2 * i), 16);
+    Number.parseInt(
+      hex.length < 7 ? hex.charAt(1 + i).repeat(2) : hex.slice(1 + 2 * i, 3 + 2 * i),
+      16,
+    );
   const mixed = [0, 1, 2].map((i) =>
     Math.round(channel(from, i) + (channel(to, i) - channel(from, i)) * fraction),
   );

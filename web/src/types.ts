@@ -1,14 +1,7 @@
 /** The answers of the HTTP API, as docs/http.md describes them. Only what is used is listed. */
 
 export type State =
-  | "running"
-  | "waiting"
-  | "stalled"
-  | "stopped"
-  | "exited"
-  | "failed"
-  | "unreachable"
-  | "missing";
+  "running" | "waiting" | "stalled" | "stopped" | "exited" | "failed" | "unreachable" | "missing";
 
 export type FrameKind = "python" | "native" | "kernel";
 
@@ -190,7 +183,8 @@ export interface Marker {
 
 export interface Markers {
   markers: Marker[];
-  omitted: number;
+  truncated_until_ns?: number;
+  dropped_events?: number;
 }
 
 export interface Rows<Row> {

@@ -66,7 +66,11 @@ export function fitText(context: Context, text: string, x: number, y: number, ro
 }
 
 /** Screen readers announce it too, so it must be rendered even with nothing to say. */
-export function Tooltip(props: { at?: Point | undefined; width: number; children: ComponentChildren }) {
+export function Tooltip(props: {
+  at?: Point | undefined;
+  width: number;
+  children: ComponentChildren;
+}) {
   const { at, width } = props;
   const side = at && at.x > width / 2 ? { right: `${width - at.x}px` } : { left: `${at?.x}px` };
   return (

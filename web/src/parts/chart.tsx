@@ -77,7 +77,8 @@ function plotOptions(latest: { current: Props }, width: number): uPlot.Options {
           points: { size: 4, fill: palette(line.colour), space: 24 },
           // Away from the pointer, the legend has the latest value.
           value: (plot, value, _series, at) => {
-            const shown = at === null ? [...(plot.data[i + 1] ?? [])].findLast((v) => v !== null) : value;
+            const shown =
+              at === null ? [...(plot.data[i + 1] ?? [])].findLast((v) => v !== null) : value;
             return typeof shown === "number" ? format(shown) : "–";
           },
         }),
@@ -117,12 +118,4 @@ export function Chart(props: Props) {
       <div ref={holder} />
     </figure>
   );
-}
-
-/** Every numbered step from the first that is given to the last, so that a gap shows as one. */
-export function allSteps(steps: number[]): number[] {
-  if (!steps.length) return [];
-  const last = Math.max(...steps);
-  const first = Math.max(Math.min(...steps), last - 5000);
-  return Array.from({ length: last - first + 1 }, (_, i) => first + i);
 }

@@ -29,7 +29,8 @@ function gather(markers: Marker[]) {
   return rows.reverse();
 }
 
-export function MarkerTable({ markers, omitted, oneRank }: Markers & { oneRank?: boolean }) {
+export function MarkerTable(props: Markers & { oneRank?: boolean }) {
+  const { markers, oneRank, truncated_until_ns, dropped_events } = props;
   if (!markers.length) return <Empty title="No markers in this time" />;
   return (
     <div class="scroll">
@@ -57,10 +58,14 @@ export function MarkerTable({ markers, omitted, oneRank }: Markers & { oneRank?:
                 <td>
                   <StateSymbol state={SEVERITIES[marker.severity]} /> {marker.severity}
                 </td>
-                {!oneRank && <td>{ranks.length ? <Ranks set={writeRanks(ranks)} /> : "the job"}</td>}
+                {!oneRank && (
+                  <td>{ranks.length ? <Ranks set={writeRanks(ranks)} /> : "the job"}</td>
+                )}
                 <td class="wrap">
                   {marker.label} <span class="tag">{marker.kind}</span>
-                  {times > Math.max(new Set(ranks).size, 1) && <span class="note"> {times} times</span>}
+                  {times > Math.max(new Set(ranks).size, 1) && (
+                    <span class="note"> {times} times</span>
+                  )}
                   {end > start && <span class="note"> for {seconds(end - start)}</span>}
                 </td>
               </tr>
@@ -68,9 +73,15 @@ export function MarkerTable({ markers, omitted, oneRank }: Markers & { oneRank?:
           })}
         </tbody>
       </table>
-      {omitted > 0 && (
-        <Caveat>{plural(omitted, "older marker")} left out. Choose a shorter time or fewer ranks.</Caveat>
-      )}
+      {truncated_until_ns ? (
+        <Caveat>
+          Some markers from before {moment(truncated_until_ns / 1e9)} are left out. Choose a shorter
+          time or fewer ranks.
+        </Caveat>
+      ) : null}
+      {dropped_events ? (
+        <Caveat>The ranks dropped {plural(dropped_events, "event")}.</Caveat>
+      ) : null}
     </div>
   );
 }

@@ -19,7 +19,8 @@ const THREAD_STATES: Record<string, string> = {
 
 const fileOf = (frame: Frame) => frame.short_filename || frame.filename.split("/").at(-1);
 
-export const placeOf = (frame: Frame) => (frame.line ? `${fileOf(frame)}:${frame.line}` : fileOf(frame));
+export const placeOf = (frame: Frame) =>
+  frame.line ? `${fileOf(frame)}:${frame.line}` : fileOf(frame);
 
 const isPython = (frame: Frame) => (frame.kind ?? "python") === "python";
 
@@ -87,7 +88,9 @@ export function Stack({ frames, blamed }: { frames: Frame[]; blamed?: Frame | nu
 function Group({ group, verdict }: { group: StackGroup; verdict?: Verdict | undefined }) {
   const { first, threads } = group;
   const main = group.class === "rank" || group.class === "worker";
-  const culprit = main ? verdict?.culprits.find(({ rank }) => hasRank(group.ranks, rank)) : undefined;
+  const culprit = main
+    ? verdict?.culprits.find(({ rank }) => hasRank(group.ranks, rank))
+    : undefined;
   const size = countRanks(group.ranks);
   const facts = [
     THREAD_STATES[first.state ?? ""] ?? (first.active ? "running" : "not running"),

@@ -1,0 +1,220 @@
+/** The frame around the views: the token, the job, the tabs and the connection. */
+
+import type { ComponentChildren, FunctionComponent } from "preact";
+import { useEffect, useErrorBoundary, useState } from "preact/hooks";
+import { type Answer, get, useAnswer } from "./answers";
+import { hasToken, setToken } from "./api";
+import { moment } from "./format";
+import { Filters } from "./parts/filters";
+import { Empty, Failure, Loading } from "./parts/states";
+import { StateSymbol } from "./parts/symbols";
+import { jobLink, link, pinLinksTo, type Route, useRoute } from "./route";
+import { makeScope, type Scope } from "./scope";
+import { toggleTheme, useTheme } from "./theme";
+import type { Job, Jobs } from "./types";
+import { EndpointsView } from "./views/endpoints";
+import { Overview } from "./views/overview";
+import { ProfileView } from "./views/profile";
+import { RankView } from "./views/rank";
+import { SqlView } from "./views/sql";
+import { StacksView } from "./views/stacks";
+import { TimelineView } from "./views/timeline";
+
+const JOBS_EVERY_MS = 5000;
+
+const VIEWS = new Map<string, { title: string; View?: FunctionComponent<Scope> }>([
+  ["overview", { title: "Overview" }],
+  ["rank", { title: "Rank", View: RankView }],
+  ["stacks", { title: "Stacks", View: StacksView }],
+  ["profile", { title: "Profile", View: ProfileView }],
+  ["endpoints", { title: "Endpoints", View: EndpointsView }],
+  ["timeline", { title: "Timeline", View: TimelineView }],
+  ["sql", { title: "SQL", View: SqlView }],
+]);
+
+function SignIn({ refused, done }: { refused: boolean; done: () => void }) {
+  const [text, setText] = useState("");
+  const submit = (event: Event) => {
+    event.preventDefault();
+    setToken(text.trim().replace(/^.*[?&]token=|#.*$/g, ""));
+    done();
+  };
+  return (
+    <main>
+      <form class="card sign-in" onSubmit={submit}>
+        <img src="icon.svg" alt="" width="32" height="32" />
+        <h1>rankscope needs its token</h1>
+        <p>
+          Paste the link that the coordinator printed, or the content of the file <code>token</code>{" "}
+          in its data folder. <code>rankscope dashboard</code> prints the link again.
+        </p>
+        <input
+          type="password"
+          aria-label="Token"
+          autocomplete="off"
+          required
+          value={text}
+          onInput={(event) => setText(event.currentTarget.value)}
+        />
+        {refused && (
+          <p class="bad" role="alert">
+            The coordinator refused the last token.
+          </p>
+        )}
+        <button type="submit" class="primary">
+          Open the dashboard
+        </button>
+      </form>
+    </main>
+  );
+}
+
+function Connection({ jobs }: { jobs: Answer<Jobs> }) {
+  if (!jobs.data && !jobs.error) return null;
+  const [state, text] = jobs.error
+    ? (["failed", jobs.error.status ? "Not updating" : "Disconnected"] as const)
+    : jobs.data?.live
+      ? (["running", "Live"] as const)
+      : (["exited", "Stored data"] as const);
+  return (
+    <span class="connection" role="status">
+      <StateSymbol state={state} /> {text}
+    </span>
+  );
+}
+
+function Bar({ route, jobs, job }: { route: Route; jobs: Answer<Jobs>; job: string }) {
+  const other = useTheme() === "dark" ? "light" : "dark";
+  const names = new Set([...(jobs.data?.jobs.map((each) => each.job) ?? []), job]);
+  return (
+    <header class="bar">
+      <a class="brand" href="#/">
+        <img src="icon.svg" alt="" width="18" height="18" />
+        rankscope
+      </a>
+      {job && (
+        <select
+          aria-label="Job"
+          value={job}
+          onChange={(event) => location.assign(jobLink(event.currentTarget.value))}
+        >
+          {[...names].map((name) => (
+            <option key={name} value={name}>
+              {name}
+            </option>
+          ))}
+        </select>
+      )}
+      <nav aria-label="Views">
+        {[...VIEWS].map(([view, { title }]) => (
+          <a key={view} href={link(view)} aria-current={view === route.view ? "page" : undefined}>
+            {title}
+          </a>
+        ))}
+      </nav>
+      <Connection jobs={jobs} />
+      <button
+        type="button"
+        class="theme"
+        aria-label={`Use the ${other} theme`}
+        onClick={toggleTheme}
+      >
+        <svg viewBox="0 0 16 16" aria-hidden="true">
+          <path d="M8 1a7 7 0 1 0 0 14A7 7 0 0 0 8 1zm0 1.5v11a5.5 5.5 0 0 1 0-11z" />
+        </svg>
+      </button>
+    </header>
+  );
+}
+
+function Guard({ children }: { children: ComponentChildren }) {
+  const [error] = useErrorBoundary((cause) => console.error(cause));
+  if (!error) return <>{children}</>;
+  return (
+    <div class="failure" role="alert">
+      <strong>This view failed: {String(error)}</strong>
+      <p>Reload the page. The other views may still work.</p>
+    </div>
+  );
+}
+
+const NoJobs = () => (
+  <Empty title="No job has reported yet">
+    <p>This page shows it as soon as one does. Start one under rankscope:</p>
+    <pre>rankscope run --coordinator HOST -- torchrun --nproc-per-node 8 train.py</pre>
+    <p>or watch a whole host:</p>
+    <pre>sudo rankscope agent --coordinator HOST --all</pre>
+  </Empty>
+);
+
+function Content({ route, jobs, job }: { route: Route; jobs: Answer<Jobs>; job: Answer<Job> }) {
+  const entry = VIEWS.get(route.view);
+  if (!entry)
+    return (
+      <Empty title={`There is no view “${route.view}”`}>
+        <a href={link("overview")}>Go to the overview</a>
+      </Empty>
+    );
+  if (!jobs.data && jobs.error) return <Failure error={jobs.error} retry={jobs.reload} />;
+  if (jobs.data && !jobs.data.jobs.length && !route.params.job) return <NoJobs />;
+  if (!job.data && job.error) return <Failure error={job.error} retry={job.reload} />;
+  if (!jobs.data || !job.data) return <Loading what="Finding the job" />;
+  const scope = makeScope(route, jobs.data, job.data);
+  if (!entry.View) return <Overview {...scope} jobs={jobs.data.jobs} />;
+  return (
+    <>
+      <Filters {...scope} withRanks={route.view !== "rank"} />
+      <entry.View {...scope} />
+    </>
+  );
+}
+
+function Dashboard({ refuse }: { refuse: () => void }) {
+  const route = useRoute();
+  const jobs = useAnswer<Jobs>(get("jobs", {}), { everyMs: JOBS_EVERY_MS });
+  const name = route.params.job || jobs.data?.jobs[0]?.job || "";
+  const listed = jobs.data?.jobs.find((job) => job.job === name);
+  // The list has only the newest jobs, and never the mesh's own.
+  const named = useAnswer<Jobs>(jobs.data && name && !listed ? get("jobs", { job: name }) : null, {
+    everyMs: JOBS_EVERY_MS,
+  });
+  pinLinksTo(name);
+  useEffect(() => {
+    if (jobs.error?.status === 401) refuse();
+  }, [jobs.error]);
+  useEffect(() => {
+    const parts = [VIEWS.get(route.view)?.title, name, "rankscope"];
+    document.title = parts.filter(Boolean).join(" · ");
+  }, [route.view, name]);
+
+  return (
+    <>
+      <Bar route={route} jobs={jobs} job={name} />
+      {jobs.error && jobs.data && (
+        <p class="offline" role="alert">
+          <strong>{jobs.error.message}.</strong> What you see is from{" "}
+          {moment(jobs.data.now_ns / 1e9)}, and will update when it is back.
+        </p>
+      )}
+      <main>
+        <Guard key={`${route.view} ${name}`}>
+          <Content
+            route={route}
+            jobs={jobs}
+            job={{ ...named, data: listed ?? named.data?.jobs[0] }}
+          />
+        </Guard>
+      </main>
+      <footer>
+        Times are in {Intl.DateTimeFormat().resolvedOptions().timeZone} ·{" "}
+        <a href="licenses.txt">Licences</a>
+      </footer>
+    </>
+  );
+}
+
+export function App() {
+  const [access, setAccess] = useState(hasToken() ? "granted" : "absent");
+  if (access === "granted") return <Dashboard refuse={() => setAccess("refused")} />;
+  return <SignIn refused={access === "refused"} done={() => setAccess("granted")} />;
+}

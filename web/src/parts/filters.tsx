@@ -1,0 +1,70 @@
+/** The ranks and the time that every view but the overview shows. */
+
+import { moment, seconds } from "../format";
+import { change } from "../route";
+import { type Scope, spanParams } from "../scope";
+import { Choice, checkRanks, Field } from "./controls";
+
+const RECENT: [string, string][] = [
+  ["1m", "1 min"],
+  ["5m", "5 min"],
+  ["30m", "30 min"],
+  ["3h", "3 h"],
+];
+
+function Selection({ span: { from, to } }: Scope) {
+  const length = to - from;
+  const moves: [label: string, sign: string, from: number, to: number][] = [
+    ["Earlier", "←", -0.5, -0.5],
+    ["Zoom out", "−", -0.5, 0.5],
+    ["Zoom in", "+", 0.25, -0.25],
+    ["Later", "→", 0.5, 0.5],
+  ];
+  return (
+    <>
+      <fieldset class="choice" aria-label="Move in time">
+        {moves.map(([label, sign, start, end]) => (
+          <button
+            key={label}
+            type="button"
+            aria-label={label}
+            title={label}
+            onClick={() =>
+              change(spanParams({ from: from + start * length, to: to + end * length }))
+            }
+          >
+            {sign}
+          </button>
+        ))}
+      </fieldset>
+      <span class="span">
+        {moment(from, length < 2)} to {moment(to, length < 2)}
+        <span class="note"> · {seconds(length)}</span>
+      </span>
+    </>
+  );
+}
+
+export function Filters(scope: Scope & { withRanks: boolean }) {
+  const { ranks, since = "", until } = scope.params;
+  return (
+    <search class="filters">
+      {scope.withRanks && (
+        <Field
+          label="Ranks"
+          name="ranks"
+          value={ranks}
+          placeholder="all, or 0-3,7"
+          check={checkRanks}
+        />
+      )}
+      <Choice
+        label="Time"
+        value={until ? "selected" : since}
+        options={[...(scope.running ? RECENT : []), ["", "Whole job"]]}
+        choose={(recent) => change({ since: recent, until: "" })}
+      />
+      <Selection {...scope} />
+    </search>
+  );
+}

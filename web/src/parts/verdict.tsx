@@ -1,0 +1,88 @@
+/** The verdict of `why` in one sentence, with its evidence and the ways to check it. */
+
+import { type Answer, get, useAnswer } from "../answers";
+import { moment } from "../format";
+import { countRanks, otherRanks } from "../ranks";
+import { link } from "../route";
+import { type Scope, spanParams } from "../scope";
+import type { State, Verdict } from "../types";
+import { rankLink } from "./controls";
+import { placeOf } from "./stack";
+import { Loaded, sentence } from "./states";
+import { StateSymbol } from "./symbols";
+
+const VERDICT_EVERY_MS = 2000;
+const CULPRITS_SHOWN = 4;
+const LEAD_S = 60; // The timeline starts this long before an incident.
+
+const LOOKS: Record<string, [title: string, look: State]> = {
+  healthy: ["Healthy", "running"],
+  hang: ["Hang", "failed"],
+  straggler: ["Straggler", "stalled"],
+  crash: ["Crash", "failed"],
+  oom: ["Out of memory", "failed"],
+  startup: ["Start-up", "stalled"],
+  unknown: ["Unknown", "unreachable"],
+};
+
+export const useVerdict = ({ job, running }: Scope) =>
+  useAnswer<Verdict>(get("why", { job: job.job }), { everyMs: running && VERDICT_EVERY_MS });
+
+function Leads({ verdict, scope }: { verdict: Verdict; scope: Scope }) {
+  const { culprit_ranks: ranks, request_id: dump } = verdict;
+  const began = verdict.since_ns ? verdict.since_ns / 1e9 : undefined;
+  const whole = { ranks: "", since: "", until: "" };
+  const ongoing = began && (verdict.verdict === "hang" || verdict.verdict === "straggler");
+  const since = ongoing ? spanParams({ from: began, to: began }).since : "";
+  const against = otherRanks(ranks, scope.job.world_size);
+  const lead = began && Math.max(began - LEAD_S, scope.job.start_ns / 1e9).toFixed(3);
+  return (
+    <p class="leads">
+      {dump && <a href={link("stacks", { ...whole, dump })}>Stacks at the time</a>}
+      {ranks && against && (
+        <a href={link("profile", { ...whole, ranks, against: "rest", type: "wall", since })}>
+          Compare with the other ranks
+        </a>
+      )}
+      {lead && <a href={link("timeline", { ...whole, since: lead })}>Timeline</a>}
+    </p>
+  );
+}
+
+function Findings({ verdict, scope }: { verdict: Verdict; scope: Scope }) {
+  const [title, look] = LOOKS[verdict.verdict] ?? [verdict.verdict, "unreachable"];
+  const unnamed = countRanks(verdict.culprit_ranks) - CULPRITS_SHOWN;
+  return (
+    <section class="card verdict" aria-label="Verdict" style={{ "--look": `var(--${look})` }}>
+      <header>
+        <span class="badge">
+          <StateSymbol state={look} /> {title}
+        </span>
+        <h1>{sentence(verdict.summary.replace(`${verdict.verdict}: `, ""))}</h1>
+        {verdict.since_ns ? <span class="note">since {moment(verdict.since_ns / 1e9)}</span> : null}
+      </header>
+      {verdict.culprits.slice(0, CULPRITS_SHOWN).map(({ rank, frame, reason }) => (
+        <p class="culprit" key={rank}>
+          <a href={rankLink(rank)}>
+            rank {rank}
+            {frame && <code>{`${frame.name} (${placeOf(frame)})`}</code>}
+          </a>
+          <span>{reason}</span>
+        </p>
+      ))}
+      {unnamed > 0 && <p class="note">and {unnamed} more, marked in the grid</p>}
+      <ul aria-label="Evidence">
+        {verdict.evidence.map((line) => (
+          <li key={line}>{sentence(line)}</li>
+        ))}
+      </ul>
+      <Leads verdict={verdict} scope={scope} />
+    </section>
+  );
+}
+
+export const VerdictCard = ({ answer, scope }: { answer: Answer<Verdict>; scope: Scope }) => (
+  <Loaded answer={answer} what="Working out the verdict">
+    {(verdict) => <Findings verdict={verdict} scope={scope} />}
+  </Loaded>
+);

@@ -1,0 +1,148 @@
+/** The job's endpoints, one of them in detail, and its own counters and histograms. */
+
+import { get, useAnswer } from "../answers";
+import { amount, count, micros } from "../format";
+import { Card } from "../parts/controls";
+import { Empty, Loaded } from "../parts/states";
+import { here } from "../route";
+import type { Scope } from "../scope";
+import type { Endpoint, Labels, Metrics } from "../types";
+import { EndpointDetails } from "./endpoint_details";
+
+const METRICS_EVERY_MS = 5000;
+const ROWS_MAX = 500;
+const QUANTILES = ["p50", "p90", "p99"] as const;
+
+const keyOf = ({ labels, verb }: Endpoint) => [labels.actor, labels.method, verb].join("/");
+
+const writeLabels = (labels: Labels) =>
+  Object.entries(labels)
+    .map(([name, value]) => `${name}=${value}`)
+    .join(" ");
+
+const Headings = ({ names }: { names: string[] }) => (
+  <>
+    {names.map((name) => (
+      <th key={name} class="number">
+        {name}
+      </th>
+    ))}
+  </>
+);
+
+const cutNote = (rows: number) => rows > ROWS_MAX && `the first ${ROWS_MAX} of ${count(rows)}`;
+
+function EndpointTable({ metrics, chosen }: { metrics: Metrics; chosen: Endpoint }) {
+  const elapsed = (metrics.end_ns - metrics.start_ns) / 1e9 || 1;
+  return (
+    <div class="scroll short">
+      <table>
+        <thead>
+          <tr>
+            <th class="wide">Endpoint</th>
+            <th>Verb</th>
+            <Headings names={["Calls", "Per second", "Errors", "Panics", ...QUANTILES]} />
+          </tr>
+        </thead>
+        <tbody>
+          {metrics.endpoints.slice(0, ROWS_MAX).map((endpoint) => {
+            const { labels, verb, errors, panics, latency_us } = endpoint;
+            return (
+              <tr key={keyOf(endpoint)} class={endpoint === chosen ? "chosen" : ""}>
+                <td class="wrap">
+                  <a href={here({ endpoint: keyOf(endpoint) })} aria-current={endpoint === chosen}>
+                    {labels.method}
+                  </a>{" "}
+                  <span class="note">{labels.actor}</span>
+                </td>
+                <td>{verb}</td>
+                <td class="number">{count(endpoint.count)}</td>
+                <td class="number">{amount(endpoint.count / elapsed)}</td>
+                <td class={errors ? "number bad" : "number note"}>{count(errors)}</td>
+                <td class={panics ? "number bad" : "number note"}>{count(panics)}</td>
+                {QUANTILES.map((name) => (
+                  <td key={name} class="number">
+                    {latency_us?.count ? micros(latency_us[name]) : "–"}
+                  </td>
+                ))}
+              </tr>
+            );
+          })}
+        </tbody>
+      </table>
+    </div>
+  );
+}
+
+function OwnSeries({ metrics }: { metrics: Metrics }) {
+  const isOwn = ({ name }: { name: string }) => !name.startsWith("endpoint_");
+  const series = [...metrics.counters.filter(isOwn), ...metrics.histograms.filter(isOwn)];
+  if (!series.length) return null;
+  return (
+    <Card title="Counters and histograms" note={cutNote(series.length)}>
+      <div class="scroll">
+        <table>
+          <thead>
+            <tr>
+              <th class="wide">Name</th>
+              <Headings names={["Total or count", ...QUANTILES]} />
+            </tr>
+          </thead>
+          <tbody>
+            {series.slice(0, ROWS_MAX).map((each) => (
+              <tr key={each.name + writeLabels(each.labels)}>
+                <td class="wrap">
+                  {each.name} <span class="note">{writeLabels(each.labels)}</span>
+                </td>
+                <td class="number">
+                  {amount(("value" in each ? each.value : each.count) ?? Number.NaN)}
+                </td>
+                {QUANTILES.map((name) => (
+                  <td key={name} class="number">
+                    {"value" in each || !each.count
+                      ? ""
+                      : (each.name.endsWith("_us") ? micros : amount)(each[name])}
+                  </td>
+                ))}
+              </tr>
+            ))}
+          </tbody>
+        </table>
+      </div>
+    </Card>
+  );
+}
+
+const NoEndpoints = () => (
+  <Empty title="No endpoint was called in this selection">
+    <p>A job records its calls with the client library. For PyTorch's collectives, add:</p>
+    <pre>import rankscope.torch; rankscope.torch.instrument()</pre>
+  </Empty>
+);
+
+export function EndpointsView(scope: Scope) {
+  const answer = useAnswer<Metrics>(get("metrics", scope.filter), {
+    everyMs: scope.growing && METRICS_EVERY_MS,
+    keep: true,
+  });
+  const page = (metrics: Metrics) => {
+    const { endpoints } = metrics;
+    const chosen = endpoints.find((each) => keyOf(each) === scope.params.endpoint) ?? endpoints[0];
+    return (
+      <>
+        <Card title="Endpoints" note={cutNote(endpoints.length)}>
+          {chosen ? <EndpointTable metrics={metrics} chosen={chosen} /> : <NoEndpoints />}
+        </Card>
+        {chosen && (
+          <EndpointDetails key={keyOf(chosen)} {...scope} endpoint={chosen} metrics={metrics} />
+        )}
+        <OwnSeries metrics={metrics} />
+      </>
+    );
+  };
+  return (
+    <Loaded answer={answer} what="Adding up the metrics">
+      {page}
+    </Loaded>
+  );
+}

@@ -1,0 +1,152 @@
+/** Draws the overview's grid. */
+
+import { type Context, fitText } from "../parts/canvas";
+import { STATE_NAMES, STATES } from "../parts/symbols";
+import { blend, type Palette } from "../theme";
+import type { State } from "../types";
+import {
+  type Cell,
+  HOST_LABEL_HEIGHT,
+  LABELLED_PITCH,
+  type Layout,
+  type Measure,
+} from "./grid_model";
+
+const CALLOUTS_MAX = 6;
+const SHADES = 24;
+const SHAPES = new Map(STATE_NAMES.map((state) => [state, new Path2D(STATES[state].path)]));
+
+export interface Marking {
+  measure?: Measure | undefined;
+  max: number;
+  culprits: Set<number>;
+  odd: Cell[];
+}
+
+type Spot = Layout["spots"][number];
+
+function drawShape(context: Context, state: State, x: number, y: number, size: number): void {
+  const shape = SHAPES.get(state);
+  if (!shape || state === "running") {
+    context.fillRect(x, y, size, size);
+    return;
+  }
+  context.save();
+  context.transform(size / 12, 0, 0, size / 12, x, y);
+  context.fill(shape);
+  context.restore();
+}
+
+export function drawGrid(context: Context, palette: Palette, layout: Layout, marking: Marking) {
+  const { pitch } = layout;
+  const { measure, max } = marking;
+  const size = pitch - (pitch >= LABELLED_PITCH ? 4 : pitch >= 11 ? 2 : pitch > 3 ? 1 : 0);
+  const shades = Array.from({ length: SHADES + 1 }, (_, i) =>
+    blend(palette("low"), palette("high"), i / SHADES),
+  );
+  const shadeOf = ({ value }: Cell) =>
+    measure && value !== null ? Math.round((Math.max(value, 0) / (max || 1)) * SHADES) : undefined;
+
+  const drawDot = ({ cell, x, y }: Spot) => {
+    const shade = shadeOf(cell);
+    context.fillStyle = shade === undefined ? palette(cell.state) : (shades[shade] ?? "");
+    drawShape(context, shade === undefined ? cell.state : "running", x, y, size);
+  };
+
+  const drawTile = ({ cell, x, y }: Spot) => {
+    const shade = shadeOf(cell);
+    const tint = blend(palette("card"), palette(cell.state), 0.2);
+    context.fillStyle = shade === undefined ? tint : (shades[shade] ?? "");
+    context.beginPath();
+    context.roundRect(x, y, size, size, size / 8);
+    context.fill();
+    const ink = palette((shade ?? 0) > SHADES * 0.6 ? "card" : "text");
+    context.fillStyle = ink;
+    context.textAlign = "center";
+    context.font = `600 ${Math.max(9, Math.round(size / 4.2))}px ${palette("sans")}`;
+    context.fillText(String(cell.rank), x + size / 2, y + size * 0.32, size - 2);
+    if (shade !== undefined && size >= 40) {
+      context.font = `11px ${palette("sans")}`;
+      context.fillText(
+        measure?.format(cell.value ?? 0) ?? "",
+        x + size / 2,
+        y + size * 0.7,
+        size - 4,
+      );
+    } else if (shade === undefined) {
+      const symbol = Math.max(7, Math.round(size / 4.5));
+      context.fillStyle = palette(cell.state);
+      drawShape(context, cell.state, x + (size - symbol) / 2, y + size * 0.72 - symbol / 2, symbol);
+    }
+  };
+
+  layout.spots.forEach(pitch >= LABELLED_PITCH ? drawTile : drawDot);
+  if (pitch >= LABELLED_PITCH) {
+    context.textAlign = "left";
+    context.font = `11px ${palette("mono")}`;
+    context.fillStyle = palette("muted");
+    for (const { name, x, y, width } of layout.hosts)
+      fitText(context, name, x, y - HOST_LABEL_HEIGHT / 2 - 2, width);
+  }
+  drawMarks(context, palette, layout, marking, size);
+}
+
+/** Rings the culprits and the odd ranks, and where cells are too small for a number, names them. */
+function drawMarks(
+  context: Context,
+  palette: Palette,
+  layout: Layout,
+  marking: Marking,
+  size: number,
+) {
+  const odd = new Set(marking.odd);
+  const blamed = layout.spots.filter(({ cell }) => marking.culprits.has(cell.rank));
+  const others = layout.spots.filter(
+    ({ cell }) => odd.has(cell) && !marking.culprits.has(cell.rank),
+  );
+  const small = layout.pitch < LABELLED_PITCH;
+  const width = context.canvas.clientWidth;
+  const named: Spot[] = [];
+  for (const spot of [...blamed, ...others]) {
+    const { cell, x, y } = spot;
+    const isBlamed = marking.culprits.has(cell.rank);
+    const colour = palette(isBlamed ? "failed" : "text");
+    const reach = small ? Math.max(3, (14 - size) / 2) : 1;
+    context.beginPath();
+    context.roundRect(
+      x - reach,
+      y - reach,
+      size + 2 * reach,
+      size + 2 * reach,
+      small ? 12 : size / 7,
+    );
+    if (small) {
+      context.lineWidth = 6;
+      context.strokeStyle = palette("card");
+      context.stroke();
+    }
+    context.lineWidth = isBlamed ? 3 : 1.5;
+    context.strokeStyle = colour;
+    context.stroke();
+
+    const crowded = named.some(
+      (other) => Math.abs(other.x - x) < 170 && Math.abs(other.y - y) < 24,
+    );
+    if (!small || crowded || named.length >= CALLOUTS_MAX) continue;
+    named.push(spot);
+    const detail =
+      cell.value !== null && marking.measure ? marking.measure.format(cell.value) : cell.state;
+    const text = `rank ${cell.rank} · ${isBlamed ? "culprit" : detail}`;
+    context.font = `600 12px ${palette("sans")}`;
+    const textWidth = context.measureText(text).width + 14;
+    const right = x + size + reach + 5;
+    const left = right + textWidth > width ? x - reach - 5 - textWidth : right;
+    context.fillStyle = colour;
+    context.beginPath();
+    context.roundRect(left, y + size / 2 - 10, textWidth, 20, 4);
+    context.fill();
+    context.fillStyle = palette("card");
+    context.textAlign = "left";
+    context.fillText(text, left + 7, y + size / 2 + 0.5);
+  }
+}
