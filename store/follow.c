@@ -7,11 +7,8 @@
 
 int64_t stream_newest(struct store *store, enum stream stream)
 {
-    return stream == STREAM_WINDOWS
-               ? EXECUTE(store,
-                         "SELECT max(ifnull((SELECT max(id) FROM raw_windows), 0), ifnull("
-                         "  (SELECT seq FROM sqlite_sequence WHERE name = 'raw_windows'), 0))")
-               : EXECUTE(store, "SELECT seq FROM sqlite_sequence WHERE name = 'raw_markers'");
+    return EXECUTE(store, "SELECT seq FROM sqlite_sequence WHERE name = ?",
+                   TEXT(stream == STREAM_WINDOWS ? "raw_windows" : "raw_markers"));
 }
 
 /* The first number after `position` that is still stored, or else the next to be given out. */

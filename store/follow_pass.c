@@ -52,11 +52,42 @@ static void add_source(struct follow_pass *pass, uint64_t id)
     index_put(&pass->sources, id, source);
 }
 
+static void move_rows(struct window *from, struct window *to)
+{
+    for (size_t i = 0; i < from->losses.count; i++)
+        *ARRAY_PUSH(&to->losses) = from->losses.items[i];
+    for (size_t i = 0; i < from->samples.count; i++) {
+        from->samples.items[i].thread += (uint32_t)to->threads.count;
+        *ARRAY_PUSH(&to->samples) = from->samples.items[i];
+    }
+    for (size_t i = 0; i < from->threads.count; i++)
+        *ARRAY_PUSH(&to->threads) = from->threads.items[i];
+    for (size_t i = 0; i < from->series.count; i++)
+        *ARRAY_PUSH(&to->series) = from->series.items[i];
+    from->series.count = 0;
+}
+
+/* The window as it arrived, with the parts that have since gone to other jobs. */
+static bool load_whole(struct store *store, int64_t id, struct window *window)
+{
+    struct window_ids parts = {0};
+    struct window part = {0};
+    windows_collect(store, SELECT(store, "SELECT id FROM raw_windows WHERE origin = ?", INT(id)),
+                    &parts);
+    bool loaded = window_load(store, id, window);
+    for (size_t i = 0; loaded && i < parts.ids.count; i++)
+        if ((loaded = window_load(store, parts.ids.items[i], &part)))
+            move_rows(&part, window);
+    window_clear(&part);
+    free(parts.ids.items);
+    return loaded;
+}
+
 static bool load(struct follow_pass *pass, int64_t id)
 {
     const struct window *window = &pass->window;
     index_free_with_values(&pass->sources);
-    if (!window_load(pass->store, id, &pass->window)) {
+    if (!load_whole(pass->store, id, &pass->window)) {
         follow_pass_skip_damage(pass);
         return false;
     }
@@ -142,7 +173,6 @@ int follow_pass_end(struct follow_pass *pass, struct follower *follower, struct 
     window_clear(&pass->window);
     index_free_with_values(&pass->sources);
     index_free(&pass->processes);
-    free(pass->parts.ids.items);
     pass->follower.backlog = (uint64_t)MAX(pass->newest - pass->follower.position, 0);
     int rc = database_end(pass->store, err);
     if (rc == 0)

@@ -10,10 +10,9 @@ struct follow_pass {
     enum window_content content;
     int64_t newest;
 
-    struct window window;    /* The current one. */
-    struct index sources;    /* Of its processes that are part of a job, by id. */
-    struct index processes;  /* Of all its windows. */
-    struct window_ids parts; /* The rows of the current number that are still to come. */
+    struct window window;   /* The current one. */
+    struct index sources;   /* Of its processes that are part of a job, by id. */
+    struct index processes; /* Of all its windows. */
 };
 
 void follow_pass_begin(struct follow_pass *pass, struct store *store,

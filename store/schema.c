@@ -83,6 +83,10 @@ static const char *const steps[] = {
     "CREATE INDEX raw_windows_by_age ON raw_windows (fine, end_ns, bytes);"
     "CREATE INDEX raw_windows_by_origin ON raw_windows (origin) WHERE origin IS NOT NULL;"
 
+    /* See store/follow.h. */
+    "CREATE TABLE raw_bookmarks ("
+    "  name TEXT PRIMARY KEY, position INTEGER NOT NULL, state BLOB NOT NULL) STRICT;"
+
     /* See store/rollups.h. */
     "CREATE TABLE raw_rollups ("
     "  id INTEGER PRIMARY KEY AUTOINCREMENT, job INTEGER NOT NULL, content INTEGER NOT NULL,"
