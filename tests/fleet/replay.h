@@ -1,0 +1,39 @@
+/* What one simulated host's sampler, publisher and dumper would hand to its uplink. */
+#pragma once
+
+#include "tests/fleet/recording.h"
+
+#define RANKS_PER_HOST 8
+
+struct replay_config {
+    const struct recording *recording;
+    const char *job;
+    int32_t world_size;
+    int32_t odd_rank; /* It alone replays the last recorded rank. -1 for none. */
+    uint32_t hz;
+    bool busy; /* Scale each rank's CPU time to a whole core, as when it spins on a GPU. */
+    uint64_t start_ns;
+};
+
+struct replayed_rank {
+    struct process process;
+    const struct recorded_rank *recorded;
+    size_t windows; /* So far, counted from a random place in the recording. */
+    uint64_t samples;
+};
+
+struct replay {
+    const struct replay_config *config;
+    ARRAY(struct replayed_rank) ranks;
+    uint64_t random, window_start_ns;
+};
+
+void replay_init(struct replay *replay, const struct replay_config *config, int32_t host);
+
+/* The window that ends now. With `brief` it only tells of the processes, as an agent's first does.
+ */
+struct batch *replay_batch(struct replay *replay, uint64_t now_ns, bool brief);
+struct pulse *replay_pulse(const struct replay *replay, uint64_t now_ns);
+
+/* It borrows from the recording: `free(dump.processes.items)` releases it. */
+struct dump replay_dump(struct replay *replay, const struct dump_request *request);
