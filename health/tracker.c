@@ -42,6 +42,7 @@ struct split {
 
 struct second {
     uint8_t wait, messages, pauses;
+    bool progressed;
     bool in_loop; /* It made progress, and start-up was over. */
 };
 
@@ -376,6 +377,7 @@ static void remember(struct tracker *tracker, struct second second)
                              : VITALS_WAIT_UNKNOWN;
     memmove(tracker->history + 1, tracker->history, (VITALS_SECONDS - 1) * sizeof(second));
     tracker->history[0] = second;
+    vitals->progressed = (vitals->progressed << 1 | second.progressed) & (BIT(VITALS_SECONDS) - 1);
     vitals->seconds = (uint8_t)MIN(vitals->seconds + 1, VITALS_SECONDS);
     unsigned messages = 0, pauses = 0;
     for (size_t i = 0; i < vitals->seconds; i++) {
@@ -398,6 +400,7 @@ static void extend_history(struct tracker *tracker, const struct split *split)
         .wait = (uint8_t)(percent(split->waited) | (held_up ? VITALS_HELD_UP : 0)),
         .messages = percent(split->activities[ACTIVITY_MESSAGE]),
         .pauses = percent(split->activities[ACTIVITY_PAUSE] * cpu_time),
+        .progressed = progressed,
         .in_loop = progressed && !held_up && tracker->has_met_peers,
     };
     uint64_t count = MIN((tracker->span_ns + SECOND / 2) / SECOND, VITALS_SECONDS);
@@ -437,6 +440,7 @@ static void choose_focus(struct tracker *tracker, struct tracker *const *workers
             if (slot->key != (uint32_t)tracker->lead)
                 focus_offer(&focus, tracker, slot->pointer, true);
     }
+    tracker->vitals.lead = tracker->lead;
     tracker->vitals.pid = focus.pid;
     tracker->vitals.tid = focus.thread ? focus.thread->last.tid : tracker->lead;
 }
@@ -451,6 +455,7 @@ static void report_stall(struct tracker *tracker, uint64_t now_ns)
     struct vitals *vitals = &tracker->vitals;
     vitals->stalled_ms = milliseconds_since(tracker->progress_ns, now_ns);
     vitals->idle_ms = milliseconds_since(tracker->work_ns, now_ns);
+    vitals->leaving = tracker->last_seen.leaving_ns;
     vitals->still_ms = milliseconds_since(tracker->wake_ns, now_ns);
     const struct thread *lead = find_thread(tracker, tracker->lead);
     if (!lead)

@@ -40,7 +40,7 @@ const char *const wait_frames[] = {
     "exit kernel do_exit *_coredump",
     "exit threading.py _shutdown",
     "exit multiprocessing/util.py _exit_function",
-    "exit * ?exiting? _distributed_excepthook",
+    "exit * ?exiting? _distributed_excepthook destroy_process_group",
 
     /* PyTorch. */
     "compute libtorch* *",

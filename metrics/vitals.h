@@ -39,6 +39,7 @@ enum share {
 /* It starts zeroed. Times are on the agent's monotonic clock, and shares are in percent. */
 struct vitals {
     bool known;
+    bool leaving;           /* The process is shutting down. */
     enum activity activity; /* What it mostly did in the last second. */
     uint8_t shares[SHARES]; /* Of the last few seconds. */
     uint8_t throttled;      /* Of its cgroup's recent scheduler periods. */
@@ -50,16 +51,16 @@ struct vitals {
     uint64_t read_rate, write_rate; /* Bytes a second, with its workers'. */
     double step_rate;               /* Steps a second. */
 
-    /* The thread that drives the rank, or the one in a worker that it waits for. */
-    int32_t pid, tid;
-    uint32_t site;       /* A hash of the Python frames of the former. */
+    int32_t lead;        /* The thread that drives the rank. */
+    uint32_t site;       /* A hash of the lead's calls in the job's own code. */
+    int32_t pid, tid;    /* The lead, or the worker or thread that it waits for. */
     char blocked_on[96]; /* Such as "read() on pipe:[88213]"; usually empty. */
 
     uint8_t seconds;               /* How much history there is. */
     uint8_t waits[VITALS_SECONDS]; /* For peers in each second, newest first. */
     uint8_t usual_wait;            /* Before that. */
     uint8_t messages, pauses;      /* The shares of those activities in the history. */
-    uint16_t sightings;            /* How many independent samples the history is worth. */
+    uint32_t progressed;           /* A bit for each second in which it did, the newest lowest. */
 };
 
 /* How a rank's process ended. All zero if that is not known. */

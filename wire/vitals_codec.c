@@ -11,7 +11,7 @@ void pack_vitals(struct buffer *out, const struct vitals *vitals)
         pack_nil(out);
         return;
     }
-    pack_array(out, 18);
+    pack_array(out, 20);
     pack_uint(out, vitals->activity);
     pack_bytes(out, vitals->shares, SHARES);
     pack_uint(out, vitals->throttled);
@@ -29,7 +29,9 @@ void pack_vitals(struct buffer *out, const struct vitals *vitals)
     pack_uint(out, vitals->usual_wait);
     pack_uint(out, vitals->messages);
     pack_uint(out, vitals->pauses);
-    pack_uint(out, vitals->sightings);
+    pack_uint(out, vitals->progressed);
+    pack_bool(out, vitals->leaving);
+    pack_int(out, vitals->lead);
 }
 
 static uint8_t unpack_percents(struct record *in, uint8_t *to, size_t capacity, uint8_t flags)
@@ -71,7 +73,9 @@ void unpack_vitals(struct record *in, struct vitals *vitals)
     vitals->usual_wait = (uint8_t)record_int(&fields, 0, UINT8_MAX);
     vitals->messages = (uint8_t)record_int(&fields, 0, 100);
     vitals->pauses = (uint8_t)record_int(&fields, 0, 100);
-    vitals->sightings = (uint16_t)record_int(&fields, 0, UINT16_MAX);
+    vitals->progressed = record_uint32(&fields);
+    vitals->leaving = record_bool(&fields);
+    vitals->lead = record_int32(&fields);
 }
 
 void pack_ending(struct buffer *out, const struct ending *ending)

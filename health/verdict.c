@@ -1,0 +1,37 @@
+#include "health/verdict.h"
+
+const char *verdict_name(enum verdict_kind kind)
+{
+    static const char *const names[VERDICT_KINDS] = {"healthy", "hang",    "straggler", "crash",
+                                                     "oom",     "startup", "unknown"};
+    return names[kind];
+}
+
+void verdict_clear(struct verdict *verdict)
+{
+    for (size_t i = 0; i < verdict->evidence.count; i++)
+        free(verdict->evidence.items[i]);
+    for (size_t i = 0; i < verdict->culprits.count; i++) {
+        struct culprit *culprit = &verdict->culprits.items[i];
+        for (size_t j = 0; j < culprit->stack.count; j++)
+            frame_release(culprit->stack.items[j]);
+        free(culprit->stack.items);
+        free(culprit->reason);
+        frame_release(culprit->frame);
+    }
+    for (size_t i = 0; i < verdict->groups.count; i++) {
+        struct rank_group *group = &verdict->groups.items[i];
+        rankset_free(&group->ranks);
+        free(group->waits_in);
+        free(group->text);
+        frame_release(group->frame);
+    }
+    free(verdict->summary);
+    free(verdict->evidence.items);
+    free(verdict->culprits.items);
+    free(verdict->groups.items);
+    rankset_free(&verdict->culprit_ranks);
+    rankset_free(&verdict->awaited);
+    rankset_free(&verdict->unreachable);
+    *verdict = (struct verdict){0};
+}

@@ -1,0 +1,71 @@
+/* What `why` answers. A verdict starts zeroed, and owns all that it points to. */
+#pragma once
+
+#include "metrics/frame.h"
+#include "metrics/job_dump.h"
+
+#define VERDICT_CULPRITS_MAX 32 /* Described one by one. All are in `culprit_ranks`. */
+#define VERDICT_GROUPS_MAX 8
+#define VERDICT_STACK_MAX 64
+
+/* These numbers are stored. */
+enum verdict_kind {
+    VERDICT_HEALTHY = 0,
+    VERDICT_HANG = 1,
+    VERDICT_STRAGGLER = 2,
+    VERDICT_CRASH = 3,
+    VERDICT_OOM = 4,
+    VERDICT_STARTUP = 5,
+    VERDICT_UNKNOWN = 6,
+    VERDICT_KINDS,
+};
+
+struct culprit {
+    int32_t rank;
+    int32_t pid; /* 0, and no host, for a rank that was never seen. */
+    char host[HOST_NAME_SIZE];
+    char *reason;
+    struct frame *frame;         /* Its innermost in the job's own code, or NULL. */
+    ARRAY(struct frame *) stack; /* Innermost first, without the interpreter's plumbing. */
+};
+
+/* Ranks that do the same thing in the same place. */
+struct rank_group {
+    struct rankset ranks;
+    enum activity activity;
+    char *waits_in;      /* The function that tells the activity, or NULL. */
+    struct frame *frame; /* As a culprit's. */
+    char *text;          /* All that in words, which are also among the evidence. */
+};
+
+struct verdict {
+    char job[JOB_LABEL_SIZE];
+    int32_t attempt;
+    enum verdict_kind kind;
+    char *summary;
+    ARRAY(char *) evidence;
+    ARRAY(struct culprit) culprits;
+    ARRAY(struct rank_group) groups;
+    struct rankset culprit_ranks;
+    struct rankset awaited;        /* Others wait for these, which are not shown to be at fault. */
+    struct rankset unreachable;    /* With those that were never seen. */
+    uint64_t since_ns, at_ns;      /* When the trouble began, or 0; and when this was found. */
+    char request_id[DUMP_ID_SIZE]; /* Of the stored dump of the whole job, or empty. */
+    bool live;                     /* It is how things are, and no record of how they were. */
+};
+
+/* It starts zeroed, and `rankset_free(&request.selection.ranks)` releases it. */
+struct why_request {
+    struct selection selection; /* Its job, and `until_ns` for the last incident before then. */
+    uint64_t stall_after_ns;    /* 0 for the coordinator's. */
+};
+
+const char *verdict_name(enum verdict_kind kind);
+
+static inline bool verdict_is_problem(enum verdict_kind kind)
+{
+    return kind != VERDICT_HEALTHY && kind != VERDICT_UNKNOWN;
+}
+
+/* Frees what it holds, and leaves it zeroed. */
+void verdict_clear(struct verdict *verdict);
