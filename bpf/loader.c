@@ -138,7 +138,13 @@ static int load(struct loader *loader, uint32_t hz, struct error *err)
     if (rc < 0)
         return explain(err, rc, "attach to the scheduler's tracepoints");
     rc = start_timers(loader, hz, cpus);
-    return rc < 0 ? explain(err, rc, "start a perf timer") : 0;
+    if (rc < 0)
+        explain(err, rc, "start a perf timer");
+    if (rc == -EACCES)
+        error_advise(err,
+                     "Some kernels ignore CAP_PERFMON while kernel.perf_event_paranoid is above 2. "
+                     "Set that to 2, or add CAP_SYS_ADMIN, or use --sampler proc.");
+    return rc;
 }
 
 int loader_open(struct loader **loader, uint32_t hz, struct loader_sink sink, struct error *err)

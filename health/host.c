@@ -106,6 +106,12 @@ static void examine_perf_events(const struct host_facts *facts, struct findings 
         error_advise(findings_add(findings, "perf-events", FINDING_LIMITED,
                                   "this kernel has none, so running threads show only Python"),
                      "Boot a kernel built with CONFIG_PERF_EVENTS.");
+    else if (level > 2 && can(facts, CAP_PERFMON) && !can(facts, CAP_SYS_ADMIN))
+        error_advise(findings_add(findings, "perf-events", FINDING_LIMITED,
+                                  "kernel.perf_event_paranoid is %ld, at which kernels such as "
+                                  "Debian's ignore CAP_PERFMON",
+                                  level),
+                     "Have root run: sysctl kernel.perf_event_paranoid=2");
     else if (level <= 1 || can(facts, CAP_PERFMON))
         findings_add(findings, "perf-events", FINDING_OK, "allowed, with kernel frames");
     else

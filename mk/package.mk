@@ -30,13 +30,14 @@ $(BUILD)/packaging/starter: $(addprefix $(BUILD)/release/,packaging/starter.o ba
 $(BUILD)/packaging/program: $(OBJECTS) $(BUILD)/release/packaging/restore.o
 	@mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LINK)
 
-install-share: $(MANUALS)
+install-share: $(MANUALS) $(BUILD)/web/licenses.txt
 	install -D -m 644 $(BUILD)/packaging/rankscope.1 "$(SHARE)/man/man1/rankscope.1"
 	install -D -m 644 $(BUILD)/packaging/completion.bash "$(SHARE)/bash-completion/completions/rankscope"
 	install -D -m 644 $(BUILD)/packaging/completion.zsh "$(SHARE)/zsh/$(ZSH_FOLDER)/_rankscope"
 	install -D -m 644 $(BUILD)/packaging/completion.fish "$(SHARE)/fish/vendor_completions.d/rankscope.fish"
 	find $(wildcard README.md) docs deploy examples -type f ! -name '*.pyc' \
 		-exec install -D -m 644 {} "$(SHARE)/doc/rankscope/{}" ';'
+	install -D -m 644 $(BUILD)/web/licenses.txt "$(SHARE)/doc/rankscope/third-party/dashboard"
 	install -d "$(SHARE)/rankscope"
 	tar -czf "$(SHARE)/rankscope/client.tar.gz" --sort=name --owner=0 --group=0 --numeric-owner \
 		--mtime=@$(SOURCE_DATE_EPOCH) --exclude=build --exclude='*.egg-info' --exclude=__pycache__ client

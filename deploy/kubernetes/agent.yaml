@@ -36,7 +36,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, SYSLOG]
+              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH]
             seccompProfile: {type: RuntimeDefault}
             # The default profile lets a process read only those under the same profile.
             appArmorProfile: {type: Unconfined}

@@ -34,7 +34,7 @@ spec:
       containers:
         - name: coordinator
           image: rankscope
-          args: [coordinator, --http, ":7421", --max-disk, 10G]
+          args: [coordinator, --http, ":7421"]
           env: # As variables, they also serve `kubectl exec rankscope-0 -- rankscope why`.
             - {name: RANKSCOPE_DATA, value: /var/lib/rankscope/data}
             - {name: RANKSCOPE_KEY, value: /etc/rankscope/key}
@@ -64,4 +64,4 @@ spec:
       spec:
         accessModes: [ReadWriteOnce]
         resources:
-          requests: {storage: 20Gi}
+          requests: {storage: 20Gi} # Twice the default of --max-disk.

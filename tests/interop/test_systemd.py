@@ -16,9 +16,7 @@ NEEDED_FOR = {
     "CAP_PERFMON": "BPF",
     "CAP_SYS_PTRACE": "python frames",
     "CAP_DAC_READ_SEARCH": "native frames",
-    "CAP_SYSLOG": "kernel frames",
 }
-KALLSYMS_ARE_PUBLIC = ["grep", "-q", "^ffff", "/proc/kallsyms"]
 SLEEPER = """
     import ctypes
     def load_batch():
@@ -92,7 +90,5 @@ def test_the_agents_capabilities_are_enough(user_lab, lab):
 @pytest.mark.parametrize("dropped", CAPABILITIES)
 def test_each_capability_is_needed(user_lab, lab, dropped):
     require_root("another user's processes")
-    if dropped == "CAP_SYSLOG" and subprocess.run(KALLSYMS_ARE_PUBLIC, user=NOBODY).returncode == 0:
-        pytest.skip("this host shows kernel addresses to every user")
     found = abilities(user_lab, lab, [name for name in CAPABILITIES if name != dropped])
     assert not found[NEEDED_FOR[dropped]], found

@@ -2,6 +2,7 @@
 
 #include "health/host.h"
 
+#include <linux/capability.h>
 #include <string.h>
 
 static const struct host_facts root = {"6.1.0-59-cloud", true, UINT64_MAX, 2, 4, 1};
@@ -43,6 +44,10 @@ TEST(a_user_is_told_what_each_setting_costs)
     assert_int_equal(examine(facts, "yama").level, FINDING_OK);
     assert_non_null(strstr(examine(facts, "perf-events").text.remedy, "paranoid=2"));
     assert_non_null(strstr(examine(facts, "capabilities").text.message, "CAP_BPF"));
+    facts.capabilities = 1ULL << CAP_PERFMON;
+    assert_int_equal(examine(facts, "perf-events").level, FINDING_LIMITED);
+    facts.perf_event_paranoid = 2;
+    assert_int_equal(examine(facts, "perf-events").level, FINDING_OK);
 }
 
 TEST(an_old_kernel_or_one_without_btf_is_limited)
