@@ -73,7 +73,8 @@ static int ask_store(const char *data, struct inquiry *inquiry, struct error *er
     if (rc < 0)
         return rc;
     struct service *service = service_new(store, NULL, NULL, NULL);
-    rc = answer_request(service, inquiry->kind, span_of(&inquiry->request), &inquiry->answer, err);
+    rc = answer_request(service, KEY_ADMIN, inquiry->kind, span_of(&inquiry->request),
+                        &inquiry->answer, err);
     service_free(service);
     store_close(store);
     return rc;

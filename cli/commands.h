@@ -22,4 +22,5 @@ int command_metrics(const struct options *options);
 int command_markers(const struct options *options);
 int command_import(const struct options *options);
 int command_flush(const struct options *options);
+int command_key(const struct options *options);
 int command_doctor(const struct options *options);

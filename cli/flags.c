@@ -11,6 +11,7 @@
 #define MARKERS BIT(COMMAND_MARKERS)
 #define IMPORT BIT(COMMAND_IMPORT)
 #define FLUSH BIT(COMMAND_FLUSH)
+#define KEY BIT(COMMAND_KEY)
 #define DOCTOR BIT(COMMAND_DOCTOR)
 #define READING (STATUS | PROFILE | DUMP | QUERY | METRICS | MARKERS)
 #define EVERY (BIT(COMMANDS) - 1)
@@ -41,6 +42,8 @@ const struct command_syntax command_syntax[COMMANDS] = {
                         "Store py-spy's dumps and Stormlog's events", "import dump.json"},
     [COMMAND_FLUSH] = {"flush", "", 0, 0, "Deliver what agents that have ended left in a spool",
                        "flush --data rankscope-data"},
+    [COMMAND_KEY] = {"key", "", 0, 0, "Write a key for agents or readers, or rotate the master",
+                     "key --role agent -o agent.key"},
     [COMMAND_DOCTOR] = {"doctor", "", 0, 0, "Check this host's set-up, and say what to change",
                         "doctor --coordinator head-node"},
 };
@@ -107,9 +110,14 @@ const struct flag flags[] = {
     {"dump-id", IMPORT, FLAG_TEXT, AT(dump_id), "ID", NULL, "The dump's id, if not a new UUID", 0},
     {"proc-ref", IMPORT, FLAG_TEXT, AT(proc_ref), "REF", NULL, "What to store as proc_ref", 0},
 
+    {"role", KEY, FLAG_CHOICE, AT(role), "agent|reader", NULL, "Whose key, if not the master", 0},
+    {"output", KEY, FLAG_TEXT, AT(output), "FILE", NULL, "Write here, with mode 0600", 'o'},
+    {"rotate", KEY, FLAG_SWITCH, AT(rotate), NULL, NULL, "Add a new key to the master's file", 0},
+    {"retire", KEY, FLAG_SWITCH, AT(retire), NULL, NULL, "Drop all but the newest from it", 0},
+
     {"coordinator", RUN, FLAG_TEXT, AT(coordinator), "ADDR|auto", NULL,
      "Send to HOST[:PORT], or to the job's first node", 0},
-    {"coordinator", EVERY & ~(COORDINATOR | RUN), FLAG_TEXT, AT(coordinator), "ADDR", NULL,
+    {"coordinator", EVERY & ~(COORDINATOR | RUN | KEY), FLAG_TEXT, AT(coordinator), "ADDR", NULL,
      "The coordinator's HOST[:PORT], IPv6 in brackets", 0},
     {"data", EVERY, FLAG_TEXT, AT(data), "DIR", "./rankscope-data", "The data folder", 0},
     {"key", EVERY, FLAG_TEXT, AT(key), "FILE", NULL,

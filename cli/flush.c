@@ -31,8 +31,10 @@ static void flush_host(void *context, const char *host)
     config.spool_bytes = SIZE_MAX;
     struct uplink *uplink = uplink_new(&config);
     flush->rc = uplink_start(uplink, NULL, &flush->error);
-    if (flush->rc == 0)
-        flush->rc = uplink_drain(uplink, PATIENCE_NS, &flush->error);
+    if (flush->rc == 0) {
+        uplink_drain(uplink, PATIENCE_NS, NULL);
+        flush->rc = uplink_stop(uplink, &flush->error);
+    }
     uplink_free(uplink);
     flush->hosts++;
 }

@@ -20,6 +20,7 @@ static int (*const commands[COMMANDS])(const struct options *) = {
     [COMMAND_MARKERS] = command_markers,
     [COMMAND_IMPORT] = command_import,
     [COMMAND_FLUSH] = command_flush,
+    [COMMAND_KEY] = command_key,
     [COMMAND_DOCTOR] = command_doctor,
 };
 

@@ -20,6 +20,7 @@ enum command {
     COMMAND_MARKERS,
     COMMAND_IMPORT,
     COMMAND_FLUSH,
+    COMMAND_KEY,
     COMMAND_DOCTOR,
     COMMANDS,
 };
@@ -64,6 +65,9 @@ struct options {
     bool python_only, locals, all_threads;
     uint64_t timeout_ns;
     const char *dump_id, *proc_ref;
+
+    const char *role; /* "agent", "reader", or NULL. */
+    bool rotate, retire;
 
     char *default_key; /* What `key` points to, unless it was given. */
 };

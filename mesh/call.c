@@ -51,15 +51,32 @@ static void on_deadline(uv_timer_t *timer)
     finish(call, -ETIMEDOUT);
 }
 
-int call(const struct address *address, const struct key *key, const struct buffer *request,
-         uint64_t timeout_ns, struct buffer *reply, struct error *err)
+static int call_once(uv_loop_t *loop, struct tls *tls, const struct address *address,
+                     const struct buffer *request, uint64_t timeout_ns, struct buffer *reply,
+                     struct error *err)
 {
     static const struct link_events events = {on_opened, on_received, on_closed};
+    struct call state = {.reply = reply, .deadline.data = &state};
+    uv_timer_init(loop, &state.deadline);
+    uv_timer_start(&state.deadline, on_deadline, timeout_ns / MILLISECOND, 0);
+    state.link = link_dial(loop, tls, address, &events, &state);
+    if (request)
+        link_send(state.link, request->data, request->size);
+    uv_run(loop, UV_RUN_DEFAULT);
+    if (state.rc < 0 && err)
+        *err = state.error;
+    return state.rc;
+}
+
+int call_as(enum key_role role, const struct address *address, const struct key *key,
+            const struct buffer *request, uint64_t timeout_ns, struct buffer *reply,
+            struct error *err)
+{
     if (request && request->size > LINK_FRAME_MAX)
         return fail_because(err, -EMSGSIZE, "the request is larger than the limit of %zu MiB",
                             LINK_FRAME_MAX / MIB);
     struct tls *tls;
-    int rc = tls_new_client(key, KEY_ADMIN, &tls, err);
+    int rc = tls_new_client(key, role, &tls, err);
     if (rc < 0)
         return rc;
     uv_loop_t loop;
@@ -68,23 +85,23 @@ int call(const struct address *address, const struct key *key, const struct buff
         tls_free(tls);
         return fail(err, rc, "cannot call %s", address_format(address).text);
     }
-
-    struct call state = {.reply = reply, .deadline.data = &state};
-    uv_timer_init(&loop, &state.deadline);
-    uv_timer_start(&state.deadline, on_deadline, timeout_ns / MILLISECOND, 0);
-    state.link = link_dial(&loop, tls, address, &events, &state);
-    if (request)
-        link_send(state.link, request->data, request->size);
-    uv_run(&loop, UV_RUN_DEFAULT);
+    do
+        rc = call_once(&loop, tls, address, request, timeout_ns, reply, err);
+    while (rc == -EKEYREJECTED && tls_fall_back(tls));
     uv_loop_close(&loop);
     tls_free(tls);
-    if (state.rc < 0 && err)
-        *err = state.error;
-    return state.rc;
+    return rc;
+}
+
+int call(const struct address *address, const struct key *key, const struct buffer *request,
+         uint64_t timeout_ns, struct buffer *reply, struct error *err)
+{
+    return call_as(key->holder == KEY_ADMIN ? KEY_ADMIN : KEY_READER, address, key, request,
+                   timeout_ns, reply, err);
 }
 
 int call_check(const struct address *address, const struct key *key, uint64_t timeout_ns,
                struct error *err)
 {
-    return call(address, key, NULL, timeout_ns, NULL, err);
+    return call_as(key->holder, address, key, NULL, timeout_ns, NULL, err);
 }

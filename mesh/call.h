@@ -5,7 +5,12 @@
 #include "mesh/address.h"
 #include "mesh/key.h"
 
-/* Connects as admin, sends `request` as one frame, and appends the first frame that comes back. */
+/* Sends `request` as one frame, and appends the first frame that comes back. */
+int call_as(enum key_role role, const struct address *address, const struct key *key,
+            const struct buffer *request, uint64_t timeout_ns, struct buffer *reply,
+            struct error *err);
+
+/* The same as admin, or with a reader's key as a reader. */
 int call(const struct address *address, const struct key *key, const struct buffer *request,
          uint64_t timeout_ns, struct buffer *reply, struct error *err);
 

@@ -18,6 +18,7 @@
 enum link_state {
     LINK_DIALLING,
     LINK_HANDSHAKE,
+    LINK_PROOF, /* The end that dialled waits for the coordinator's signature. */
     LINK_OPEN,
     LINK_CLOSED
 };
@@ -35,6 +36,8 @@ struct link {
     SSL *session;
     struct buffer in, out;
     size_t sent; /* Of `out`. */
+    size_t frame_max;
+    uint64_t active_ms; /* On the loop's clock: when bytes last moved. */
 
     uv_timer_t timer; /* The deadline for opening, or the report of `rc` and `error`. */
     uv_poll_t dial_poll, poll;
@@ -144,19 +147,51 @@ static int flush(struct link *link)
     return 0;
 }
 
+static bool is_reading(const struct link *link)
+{
+    return link->state == LINK_OPEN || link->state == LINK_PROOF;
+}
+
+static void open_link(struct link *link)
+{
+    link->state = LINK_OPEN;
+    link->frame_max = LINK_FRAME_MAX;
+    uv_timer_stop(&link->timer);
+    if (link->events->opened)
+        link->events->opened(link->owner);
+}
+
+static int refuse_impostor(struct link *link)
+{
+    fail_because(&link->error, -EPERM,
+                 "%s has a role's key, but cannot prove that it is the coordinator",
+                 link->peer.text);
+    error_advise(&link->error, "Nothing was sent to it. Find out who listens there, and rotate the "
+                               "key with `rankscope key --rotate`.");
+    return -EPERM;
+}
+
 static int deliver(struct link *link)
 {
     size_t at = 0;
-    while (link->state == LINK_OPEN && link->in.size - at >= HEADER_SIZE) {
+    while (is_reading(link) && link->in.size - at >= HEADER_SIZE) {
         uint32_t header;
         memcpy(&header, link->in.data + at, HEADER_SIZE);
         size_t size = ntohl(header);
-        if (size > LINK_FRAME_MAX)
-            return fail_because(&link->error, -EMSGSIZE, "%s sent a frame of over %zu MiB",
-                                link->peer.text, LINK_FRAME_MAX / MIB);
+        if (size > link->frame_max && link->state == LINK_PROOF)
+            return refuse_impostor(link);
+        if (size > link->frame_max)
+            return fail_because(&link->error, -EMSGSIZE, "%s sent a frame of over %zu KiB",
+                                link->peer.text, link->frame_max / KIB);
         if (link->in.size - at - HEADER_SIZE < size)
             break;
-        link->events->received(link->owner, link->in.data + at + HEADER_SIZE, size);
+        const char *frame = link->in.data + at + HEADER_SIZE;
+        if (link->state == LINK_OPEN)
+            link->events->received(link->owner, frame, size);
+        else if (tls_check_proof(link->session, frame, size))
+            open_link(link);
+        else
+            return refuse_impostor(link);
         at += HEADER_SIZE + size;
     }
     if (at == link->in.size)
@@ -168,7 +203,7 @@ static int deliver(struct link *link)
 
 static int receive(struct link *link)
 {
-    for (int turn = 0; turn < RECORDS_PER_TURN && link->state == LINK_OPEN; turn++) {
+    for (int turn = 0; turn < RECORDS_PER_TURN && is_reading(link); turn++) {
         char record[RECORD_SIZE];
         ERR_clear_error();
         int got = SSL_read(link->session, record, sizeof(record));
@@ -182,6 +217,12 @@ static int receive(struct link *link)
     return 0;
 }
 
+static void append_frame(struct link *link, const void *frame, size_t size)
+{
+    buffer_append(&link->out, &(uint32_t){htonl((uint32_t)size)}, HEADER_SIZE);
+    buffer_append(&link->out, frame, size);
+}
+
 static int shake_hands(struct link *link)
 {
     ERR_clear_error();
@@ -190,12 +231,18 @@ static int shake_hands(struct link *link)
         await(link, wanted(link, result));
         return 0;
     }
-    if (result != 1 || tls_role(link->session) == KEY_ROLES)
+    uint8_t proof[KEY_SIGNATURE_SIZE];
+    if (result != 1 || tls_role(link->session) == KEY_ROLES ||
+        (link->accepted && !tls_prove(link->session, proof)))
         return tls_explain(link->tls, link->peer.text, &link->error);
-    link->state = LINK_OPEN;
-    uv_timer_stop(&link->timer);
-    if (link->events->opened)
-        link->events->opened(link->owner);
+    if (link->accepted) {
+        append_frame(link, proof, sizeof(proof));
+        open_link(link);
+    } else {
+        link->state = LINK_PROOF;
+        link->frame_max = sizeof(proof);
+        await(link, UV_READABLE);
+    }
     return 0;
 }
 
@@ -203,8 +250,9 @@ static void on_ready(uv_poll_t *poll, int status, int events)
 {
     (void)events;
     struct link *link = poll->data;
+    link->active_ms = uv_now(poll->loop);
     int rc = link->state == LINK_HANDSHAKE ? shake_hands(link) : 0;
-    if (rc == 0 && link->state == LINK_OPEN)
+    if (rc == 0 && is_reading(link))
         rc = receive(link);
     if (rc == 0 && link->state == LINK_OPEN)
         rc = flush(link);
@@ -302,8 +350,8 @@ int link_send(struct link *link, const void *frame, size_t size)
         return -EMSGSIZE;
     if (link_backlog(link) > LINK_FRAME_MAX)
         return -ENOBUFS;
-    buffer_append(&link->out, &(uint32_t){htonl((uint32_t)size)}, HEADER_SIZE);
-    buffer_append(&link->out, frame, size);
+    link->active_ms = uv_now(link->timer.loop);
+    append_frame(link, frame, size);
     int rc = link->state == LINK_OPEN && !link->rc ? flush(link) : 0;
     if (rc < 0)
         collapse_soon(link, rc);
@@ -313,6 +361,22 @@ int link_send(struct link *link, const void *frame, size_t size)
 size_t link_backlog(const struct link *link)
 {
     return link->out.size - link->sent;
+}
+
+void link_limit_frames(struct link *link, size_t size_max)
+{
+    link->frame_max = size_max;
+}
+
+uint64_t link_idle_ns(const struct link *link)
+{
+    return link->state == LINK_OPEN ? (uv_now(link->timer.loop) - link->active_ms) * MILLISECOND
+                                    : 0;
+}
+
+bool link_key_is_retired(const struct link *link)
+{
+    return link->state == LINK_OPEN && tls_is_retired(link->session);
 }
 
 enum key_role link_role(const struct link *link)

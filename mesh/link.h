@@ -1,5 +1,6 @@
 /*
  * A TLS connection that carries frames: four bytes of length, big-endian, and then the content.
+ * The first is the coordinator's proof, and nothing is sent to it until that has been checked.
  * It belongs to one libuv loop. Events come only from that loop, never from within a call below,
  * and a handler may call any of these, link_close included.
  */
@@ -31,13 +32,20 @@ struct link *link_accept(uv_loop_t *loop, struct tls *tls, int fd, const struct 
                          void *owner);
 
 /*
- * Queues a copy, to go out once the link is open. Returns -EMSGSIZE past LINK_FRAME_MAX, and
- * -ENOBUFS while that much is already waiting.
+ * Queues a copy; one that dials may do so before it is open. Returns -EMSGSIZE past LINK_FRAME_MAX,
+ * and -ENOBUFS while that much is already waiting.
  */
 int link_send(struct link *link, const void *frame, size_t size);
 
 /* Bytes that the socket has not taken yet. */
 size_t link_backlog(const struct link *link);
+
+/* Once open: a larger frame from the peer ends the link, as soon as its header is seen. */
+void link_limit_frames(struct link *link, size_t size_max);
+
+/* How long an open link's socket has had no event, and nothing to send. */
+uint64_t link_idle_ns(const struct link *link);
+bool link_key_is_retired(const struct link *link);
 
 /* Once open: the role of the end that dialled. */
 enum key_role link_role(const struct link *link);

@@ -60,6 +60,36 @@ static int create_atomically(const char *path)
     return rc;
 }
 
+/* It keeps the file's owner and group access, since root may do this for a service's user. */
+static int write_draft(int fd, const char *target, const struct buffer *secret)
+{
+    struct stat old;
+    if (stat(target, &old) == 0 && !S_ISREG(old.st_mode))
+        return -EINVAL;
+    if (stat(target, &old) == 0 && fchown(fd, old.st_uid, old.st_gid) == 0)
+        fchmod(fd, old.st_mode & 0660);
+    int rc = file_write_fd(fd, secret->data, secret->size);
+    return rc == 0 && fsync(fd) < 0 ? -errno : rc;
+}
+
+int secret_replace(const char *path, const char *noun, const struct buffer *secret,
+                   struct error *err)
+{
+    char *resolved = realpath(path, NULL);
+    const char *target = resolved ? resolved : path;
+    char *draft = xasprintf("%s.XXXXXX", target);
+    int fd = mkostemp(draft, O_CLOEXEC);
+    int rc = fd < 0 ? -errno : write_draft(fd, target, secret);
+    if (rc == 0 && rename(draft, target) < 0)
+        rc = -errno;
+    if (rc < 0 && fd >= 0)
+        unlink(draft);
+    file_close(&fd);
+    free(draft);
+    free(resolved);
+    return rc < 0 ? fail(err, rc, "cannot write the %s file %s", noun, path) : 0;
+}
+
 int secret_load(const char *path, const char *noun, bool create, struct buffer *secret,
                 struct error *err)
 {

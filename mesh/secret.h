@@ -16,5 +16,9 @@
 int secret_load(const char *path, const char *noun, bool create, struct buffer *secret,
                 struct error *err);
 
+/* Writes a regular file whole or not at all, and never for everyone to read. */
+int secret_replace(const char *path, const char *noun, const struct buffer *secret,
+                   struct error *err);
+
 /* Creates the folders that lead to `path`, for their owner alone. Returns 0 or -errno. */
 int secret_make_parents(const char *path);

@@ -13,6 +13,7 @@ struct query_request {
     char *sql;
     struct selection selection;
     uint64_t timeout_ns; /* For each fan-out of a live table. 0 for the default. */
+    bool hides_locals;   /* The coordinator decides this, so it is never sent. */
 };
 
 enum cell_type {

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "store/budget.h"
 #include "store/functions.h"
+#include "store/locals_guard.h"
 #include "store/snapshot.h"
 #include "store/unsigned.h"
 
@@ -108,7 +109,7 @@ static void explain_failure(struct query *query)
                    ? "The tables are ranks, processes, samples, stack_frames, unfolded_frames, "
                      "counters, histograms, live_threads, live_frames, dumps, pyspy_dumps, "
                      "timeline_markers, memory_gauges, pyspy_stack_traces, "
-                     "pyspy_frames and pyspy_local_variables."
+                     "pyspy_frames, pyspy_local_variables and gaps."
                : strstr(message, "no such column")
                    ? "`PRAGMA table_info(TABLE)` lists a table's columns. Strings take 'single' "
                      "quotes."
@@ -140,6 +141,9 @@ static sqlite3_stmt *prepare(struct query *query, const char *sql)
         refuse_writing(query);
     else if (sqlite3_bind_parameter_count(statement))
         refuse(query, -EINVAL, "the query has a parameter", "Write its value in the SQL.");
+    else if (query->request->hides_locals && locals_guard_objects(query->store, statement))
+        refuse(query, -EACCES, "a reader's key cannot read variables",
+               "Name the master key with --key.");
     sqlite3_finalize(second);
     return statement;
 }

@@ -94,7 +94,8 @@ bool agent_stop(struct agent *agent, uint64_t timeout_ns)
         return true;
     stop_sampling(agent);
     struct error err;
-    bool delivered = uplink_drain(agent->uplink, timeout_ns, &err) == 0;
+    uplink_drain(agent->uplink, timeout_ns, NULL);
+    bool delivered = uplink_stop(agent->uplink, &err) == 0;
     if (!delivered)
         log_error(&err);
     agent_free(agent);

@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <sys/stat.h>
 
 struct uplink {
     struct uplink_config config;
@@ -27,12 +28,27 @@ struct uplink {
     struct errand *drain;
     uv_timer_t drain_deadline;
     size_t drain_queued; /* When the deadline was set. */
+    int left_rc;         /* After the stop. */
+    struct error left;
 };
+
+/* This can block, but only while the key in use is of no use. A pipe cannot be read twice. */
+static void reload_key(struct uplink *uplink)
+{
+    struct key key;
+    struct stat status;
+    const char *path = uplink->config.key.path;
+    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) ||
+        key_load(&key, path, false, NULL) < 0 || key_require(&key, KEY_AGENT, "", NULL) < 0)
+        return;
+    tls_set_key(uplink->tls, &key);
+}
 
 static void on_dial(void *owner, int last_rc, struct address *coordinator)
 {
-    (void)last_rc;
     struct uplink *uplink = owner;
+    if (last_rc == -EKEYEXPIRED || (last_rc == -EKEYREJECTED && !tls_fall_back(uplink->tls)))
+        reload_key(uplink);
     if (uplink->config.locate)
         *coordinator = uplink->config.coordinator = uplink->config.locate(uplink->config.locator);
 }
@@ -103,11 +119,9 @@ static void on_spooled(struct uplink *uplink, const struct spool_job *job)
     sender_job_done(uplink->sender);
 }
 
-static void settle(struct uplink *uplink)
+static const char *cause_of_delay(const struct uplink *uplink)
 {
-    actor_stop(uplink->spooler);
-    sender_settle(uplink->sender, uplink->spool);
-    uplink->in_order = !sender_outbox(uplink->sender)->totals.unsaved;
+    return uplink->troubled ? uplink->trouble.message : "the coordinator did not confirm in time";
 }
 
 static int tell_what_is_left(const struct uplink *uplink, struct error *err)
@@ -118,8 +132,7 @@ static int tell_what_is_left(const struct uplink *uplink, struct error *err)
         lost += !at->file_bytes && at->key.number;
         bytes += at->file_bytes;
     }
-    const char *cause =
-        uplink->troubled ? uplink->trouble.message : "the coordinator did not confirm in time";
+    const char *cause = cause_of_delay(uplink);
     if (lost) {
         fail_because(err, -ETIMEDOUT, "%zu %s lost, and %zu left in the spool: %s", lost,
                      lost == 1 ? "batch is" : "batches are", spooled, cause);
@@ -141,9 +154,8 @@ static void finish_drain(void *owner)
         return;
     uplink->drain = NULL;
     uv_timer_stop(&uplink->drain_deadline);
-    settle(uplink);
-    if (sender_queued(uplink->sender))
-        drain->rc = tell_what_is_left(uplink, &drain->error);
+    if (!sender_is_idle(uplink->sender))
+        drain->rc = fail_because(&drain->error, -ETIMEDOUT, "%s", cause_of_delay(uplink));
     errand_finish(drain);
 }
 
@@ -231,7 +243,11 @@ static void stop(void *state)
     if (!uplink->sender)
         return;
     finish_drain(uplink);
-    settle(uplink);
+    actor_stop(uplink->spooler);
+    sender_settle(uplink->sender, uplink->spool);
+    uplink->in_order = !sender_outbox(uplink->sender)->totals.unsaved;
+    if (sender_queued(uplink->sender))
+        uplink->left_rc = tell_what_is_left(uplink, &uplink->left);
     uint64_t dropped = sender_outbox(uplink->sender)->dropped;
     if (dropped)
         log_line("%" PRIu64 " batches of samples were dropped", dropped);
@@ -279,6 +295,14 @@ int uplink_start(struct uplink *uplink, struct actor *inspector, struct error *e
 int uplink_drain(struct uplink *uplink, uint64_t timeout_ns, struct error *err)
 {
     return uplink->sender ? errand_run(uplink->actor, AGENT_DRAIN, &timeout_ns, err) : 0;
+}
+
+int uplink_stop(struct uplink *uplink, struct error *err)
+{
+    actor_stop(uplink->actor);
+    if (uplink->left_rc < 0 && err)
+        *err = uplink->left;
+    return uplink->left_rc;
 }
 
 void uplink_free(struct uplink *uplink)

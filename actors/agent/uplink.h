@@ -34,10 +34,13 @@ void uplink_report_on(struct uplink *uplink, struct actor *actor);
 int uplink_start(struct uplink *uplink, struct actor *inspector, struct error *err);
 
 /*
- * Waits until every batch so far is committed, spools the rest and hangs up. On -ETIMEDOUT, `err`
- * says what is left. One that only replays waits anew after each batch that is confirmed.
+ * Waits until every batch so far is committed, or fails with -ETIMEDOUT and the cause. One that
+ * only replays waits again for as long as each wait gets a batch confirmed.
  */
 int uplink_drain(struct uplink *uplink, uint64_t timeout_ns, struct error *err);
+
+/* Hangs up, and spools what is left. If anything is, it fails with -ETIMEDOUT and says what. */
+int uplink_stop(struct uplink *uplink, struct error *err);
 
 /* Stops the actor. Call it before `inspector` is freed, but after that has stopped. Takes NULL. */
 void uplink_free(struct uplink *uplink);

@@ -16,6 +16,13 @@ static int not_understood(struct error *err)
     return -EBADMSG;
 }
 
+static int not_allowed(const char *doing, struct error *err)
+{
+    fail_because(err, -EACCES, "a reader's key cannot %s", doing);
+    error_advise(err, "Name the master key with --key.");
+    return -EACCES;
+}
+
 static int answer_status(struct service *service, struct span bytes, struct buffer *answer,
                          struct error *err)
 {
@@ -76,14 +83,14 @@ static int answer_markers(struct service *service, struct span bytes, struct buf
     return rc;
 }
 
-static int answer_query(struct service *service, struct span bytes, struct buffer *answer,
-                        struct error *err)
+static int answer_query(struct service *service, enum key_role role, struct span bytes,
+                        struct buffer *answer, struct error *err)
 {
     struct query_request request = {0};
     struct table table = {0};
-    int rc = query_request_decode(bytes.data, bytes.size, &request) < 0
-                 ? not_understood(err)
-                 : service_query(service, &request, &table, err);
+    int rc = query_request_decode(bytes.data, bytes.size, &request);
+    request.hides_locals = role != KEY_ADMIN;
+    rc = rc < 0 ? not_understood(err) : service_query(service, &request, &table, err);
     if (rc == 0)
         table_encode(&table, answer);
     table_clear(&table);
@@ -91,14 +98,14 @@ static int answer_query(struct service *service, struct span bytes, struct buffe
     return rc;
 }
 
-static int answer_dump(struct service *service, struct span bytes, struct buffer *answer,
-                       struct error *err)
+static int answer_dump(struct service *service, enum key_role role, struct span bytes,
+                       struct buffer *answer, struct error *err)
 {
     struct job_dump_request request = {0};
     struct job_dump dump = {0};
-    int rc = job_dump_request_decode(bytes, &request) < 0
-                 ? not_understood(err)
-                 : service_dump(service, &request, &dump, err);
+    int rc = job_dump_request_decode(bytes, &request) < 0 ? not_understood(err)
+             : request.locals && role != KEY_ADMIN        ? not_allowed("read variables", err)
+                                                   : service_dump(service, &request, &dump, err);
     if (rc == 0)
         job_dump_encode(&dump, answer);
     job_dump_clear(&dump);
@@ -106,9 +113,11 @@ static int answer_dump(struct service *service, struct span bytes, struct buffer
     return rc;
 }
 
-int answer_request(struct service *service, uint64_t kind, struct span request,
+int answer_request(struct service *service, enum key_role role, uint64_t kind, struct span request,
                    struct buffer *answer, struct error *err)
 {
+    if (role != KEY_ADMIN && (kind == REQUEST_IMPORT || kind == REQUEST_IMPORT_EVENTS))
+        return not_allowed("import", err);
     switch (kind) {
     case REQUEST_STATUS:
         return answer_status(service, request, answer, err);
@@ -117,9 +126,9 @@ int answer_request(struct service *service, uint64_t kind, struct span request,
     case REQUEST_METRICS:
         return answer_metrics(service, request, answer, err);
     case REQUEST_QUERY:
-        return answer_query(service, request, answer, err);
+        return answer_query(service, role, request, answer, err);
     case REQUEST_DUMP:
-        return answer_dump(service, request, answer, err);
+        return answer_dump(service, role, request, answer, err);
     case REQUEST_MARKERS:
         return answer_markers(service, request, answer, err);
     case REQUEST_IMPORT_EVENTS:

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "actors/coordinator/service.h"
+#include "mesh/key.h"
 
 /* `kind` is a request_kind, and `answer` is appended to. */
-int answer_request(struct service *service, uint64_t kind, struct span request,
+int answer_request(struct service *service, enum key_role role, uint64_t kind, struct span request,
                    struct buffer *answer, struct error *err);

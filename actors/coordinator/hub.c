@@ -1,19 +1,26 @@
 #include "actors/coordinator/hub.h"
 
 #include "actors/coordinator/fanout.h"
+#include "actors/coordinator/gate.h"
 #include "actors/coordinator/messages.h"
 #include "actors/coordinator/presence.h"
 #include "actors/coordinator/writer.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "mesh/keywatch.h"
 #include "mesh/link.h"
 
 #include <errno.h>
 #include <inttypes.h>
+#include <unistd.h>
 
 #define ACCEPTS_PER_TURN 64
 #define ACCEPT_PAUSE_NS (250 * MILLISECOND)
 #define COMPLAINT_INTERVAL_NS (10 * SECOND)
+#define SWEEP_MS 5000
+#define IDLE_MAX_NS (60 * SECOND)
+#define HELLO_FRAME_MAX (4 * KIB)
+#define READER_FRAME_MAX MIB
 
 struct peer {
     struct hub *hub;
@@ -32,7 +39,10 @@ struct hub {
     struct index peers;  /* By handle. */
     struct index agents; /* From an agent's id to its peer's presence. */
     struct fanout fanout;
-    uint64_t last_handle, quiet_until_ns;
+    struct gate gate;
+    struct keywatch *keywatch;
+    uv_timer_t sweep;
+    uint64_t quiet_until_ns;
 };
 
 /* Anyone who can reach the port can cause these, so they cannot be allowed to flood the log. */
@@ -53,6 +63,7 @@ static void remove_peer(struct peer *peer)
         fanout_on_departure(&hub->fanout, peer->presence.hello.id);
     }
     index_remove(&hub->peers, peer->handle);
+    gate_pass(&hub->gate, peer->handle);
     link_close(peer->link);
     presence_clear(&peer->presence);
     free(peer);
@@ -113,6 +124,7 @@ static int on_hello(struct peer *peer, const struct packet *packet)
     if (stale)
         remove_peer(stale);
     peer->is_agent = true;
+    link_limit_frames(peer->link, LINK_FRAME_MAX);
     index_put(&peer->hub->agents, hello->id, &peer->presence);
     return send_packet(peer, &(struct packet){.type = PACKET_WELCOME, .number = PROTOCOL_VERSION});
 }
@@ -152,7 +164,8 @@ static int on_request(struct peer *peer, const struct packet *packet, struct spa
     if (!accept_version(peer, packet->number))
         return 0;
     struct error why;
-    int rc = query_pool_submit(peer->hub->config.queries, peer->handle, frame, &why);
+    int rc = query_pool_submit(peer->hub->config.queries, peer->handle, link_role(peer->link),
+                               frame, &why);
     peer->waiting = rc == 0;
     if (rc < 0)
         send_failure(peer, PACKET_FAILURE, 0, rc, &why);
@@ -174,7 +187,7 @@ static int dispatch(struct peer *peer, const struct packet *packet, struct span 
             fanout_on_reply(&peer->hub->fanout, peer->presence.hello.id, packet);
         return peer->is_agent ? 0 : -EPERM;
     case PACKET_REQUEST:
-        return role == KEY_ADMIN && !peer->waiting ? on_request(peer, packet, frame) : -EPERM;
+        return role != KEY_AGENT && !peer->waiting ? on_request(peer, packet, frame) : -EPERM;
     default:
         return 0;
     }
@@ -209,20 +222,75 @@ static void on_closed(void *owner, int rc, const struct error *why)
     remove_peer(peer);
 }
 
+static void on_opened(void *owner)
+{
+    struct peer *peer = owner;
+    enum key_role role = link_role(peer->link);
+    gate_pass(&peer->hub->gate, peer->handle);
+    if (role != KEY_ADMIN)
+        link_limit_frames(peer->link, role == KEY_AGENT ? HELLO_FRAME_MAX : READER_FRAME_MAX);
+}
+
+static void turn_away(struct hub *hub, int fd)
+{
+    close(fd);
+    struct error why;
+    fail_because(&why, -EUSERS,
+                 "turned a caller away: %zu are connected, %zu of them in a handshake",
+                 hub->peers.count, hub->gate.handshakes.count);
+    error_advise(&why, "One coordinator takes %d, with %d handshakes at once.", GATE_PEERS_MAX,
+                 GATE_HANDSHAKES_MAX);
+    complain(hub, &why);
+}
+
 static int accept_one(struct hub *hub)
 {
-    static const struct link_events events = {.received = on_received, .closed = on_closed};
-    if (hub->peers.count >= HUB_PEERS_MAX)
-        return -EUSERS;
+    static const struct link_events events = {on_opened, on_received, on_closed};
     int fd = accept4(hub->config.listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0)
         return errno == ECONNABORTED || errno == EINTR ? 0 : -errno;
+    uint64_t now_ns = clock_monotonic_ns(), evicted;
+    if (!gate_has_room(&hub->gate, hub->peers.count, now_ns, &evicted)) {
+        turn_away(hub, fd);
+        return 0;
+    }
+    if (evicted)
+        remove_peer(index_find(&hub->peers, evicted));
     struct peer *peer = NEW(struct peer);
     peer->hub = hub;
-    peer->handle = ++hub->last_handle;
+    peer->handle = gate_enter(&hub->gate, now_ns);
     peer->link = link_accept(actor_loop(hub->actor), hub->tls, fd, &events, peer);
     index_put(&hub->peers, peer->handle, peer);
     return 0;
+}
+
+/* Lets go of the peers that are idle, and of those whose key is retired. */
+static void sweep(uv_timer_t *timer)
+{
+    static const struct error retired = {"the coordinator has retired this key",
+                                         "Get the new one with `rankscope key`."};
+    struct hub *hub = timer->data;
+    ARRAY(struct peer *) leaving = {0};
+    INDEX_EACH (slot, &hub->peers) {
+        struct peer *peer = slot->pointer;
+        if (link_key_is_retired(peer->link)) {
+            send_failure(peer, PACKET_FAILURE, 0, -EKEYEXPIRED, &retired);
+            *ARRAY_PUSH(&leaving) = peer;
+        } else if (!peer->waiting && link_idle_ns(peer->link) > IDLE_MAX_NS) {
+            *ARRAY_PUSH(&leaving) = peer;
+        }
+    }
+    for (size_t i = 0; i < leaving.count; i++)
+        remove_peer(leaving.items[i]);
+    free(leaving.items);
+}
+
+static void change_key(struct hub *hub, const struct key *key)
+{
+    tls_set_key(hub->tls, key);
+    sweep(&hub->sweep);
+    log_line("now accepting the %zu %s in %s", key->count, key->count == 1 ? "key" : "keys",
+             key->path);
 }
 
 static void on_connection(uv_poll_t *listener, int status, int events)
@@ -236,7 +304,7 @@ static void on_connection(uv_poll_t *listener, int status, int events)
         return;
     struct error why;
     fail(&why, rc, "cannot accept more than %zu connections", hub->peers.count);
-    error_advise(&why, "Raise `ulimit -n`. One coordinator takes at most %d.", HUB_PEERS_MAX);
+    error_advise(&why, "Raise `ulimit -n`.");
     complain(hub, &why);
     uv_poll_stop(listener);
     actor_tick_in(hub->actor, ACCEPT_PAUSE_NS);
@@ -265,6 +333,8 @@ static int handle(void *state, struct message *message, struct error *err)
     struct hub *hub = state;
     if (message->type == HUB_SEND) {
         send_reply(hub, message->tag, message->payload);
+    } else if (message->type == HUB_KEY) {
+        change_key(hub, message->payload);
     } else if (message->type == HUB_STATUS) {
         struct errand *errand = message->payload;
         presence_apply(&hub->agents, (struct moment){clock_monotonic_ns(), clock_wall_ns()},
@@ -287,7 +357,12 @@ static int start(void *state, struct actor *self, struct error *err)
     if (rc < 0)
         return fail(err, rc, "cannot wait for connections");
     hub->listener.data = hub;
+    uv_timer_init(actor_loop(self), &hub->sweep);
+    hub->sweep.data = hub;
+    uv_timer_start(&hub->sweep, sweep, SWEEP_MS, SWEEP_MS);
     rc = tls_new_server(hub->config.key, &hub->tls, err);
+    if (rc == 0)
+        rc = keywatch_start(hub->config.key, self, HUB_KEY, &hub->keywatch, err);
     return rc < 0 ? rc : listen_again(hub, err);
 }
 
@@ -295,14 +370,17 @@ static void stop(void *state)
 {
     struct hub *hub = state;
     fanout_stop(&hub->fanout);
-    if (hub->listener.data)
+    if (hub->listener.data) {
         uv_close((uv_handle_t *)&hub->listener, NULL);
+        uv_close((uv_handle_t *)&hub->sweep, NULL);
+    }
     struct index peers = hub->peers;
     hub->peers = (struct index){0};
     INDEX_EACH (slot, &peers)
         remove_peer(slot->pointer);
     index_free(&peers);
     index_free(&hub->agents);
+    index_free(&hub->gate.handshakes);
 }
 
 struct hub *hub_new(void)
@@ -329,6 +407,7 @@ void hub_free(struct hub *hub)
 {
     if (!hub)
         return;
+    keywatch_stop(hub->keywatch);
     actor_free(hub->actor);
     tls_free(hub->tls);
     free(hub);

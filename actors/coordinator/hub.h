@@ -3,15 +3,13 @@
  * actors, keeps each agent's last pulse, and carries fan-outs. It never waits for any of them.
  *
  * A caller may send only what its key's role allows, and one batch or request at a time. One that
- * breaks the protocol is disconnected.
+ * breaks the protocol is disconnected, as is one that is idle or whose key is retired.
  */
 #pragma once
 
 #include "actors/coordinator/query.h"
 #include "mesh/actor.h"
 #include "mesh/key.h"
-
-#define HUB_PEERS_MAX 32768
 
 struct hub;
 

@@ -12,6 +12,8 @@ enum coordinator_message {
     HUB_STATUS,
     /* To the hub, an errand: carry out a struct round. */
     HUB_FAN_OUT,
+    /* To the hub: the struct key that its file now holds. */
+    HUB_KEY,
     /* Hub to writer: a struct delivery, tagged with the peer that gets the verdict. */
     WRITER_INGEST,
     /* To the writer, an errand: store a struct job_dump. */
@@ -30,6 +32,7 @@ static inline const char *coordinator_message_name(int type)
 {
     static const char *const names[] = {
         [HUB_SEND] = "send",
+        [HUB_KEY] = "key",
         [HUB_STATUS] = "status",
         [HUB_FAN_OUT] = "fan_out",
         [WRITER_INGEST] = "ingest",

@@ -10,6 +10,7 @@ struct query {
     struct query_pool *pool;
     struct actor *actor;
     atomic_bool busy;
+    enum key_role role; /* Of the peer that it is busy with. */
 };
 
 struct query_pool {
@@ -18,7 +19,8 @@ struct query_pool {
     struct query queries[SERVICE_READERS_MAX];
 };
 
-static void reply_to(struct service *service, const struct buffer *frame, struct buffer *reply)
+static void reply_to(struct service *service, enum key_role role, const struct buffer *frame,
+                     struct buffer *reply)
 {
     struct packet request;
     struct buffer answer = {0};
@@ -26,7 +28,7 @@ static void reply_to(struct service *service, const struct buffer *frame, struct
     packet_decode(frame->data, frame->size, &request);
     struct endpoint endpoint = {"query", request_kind_name(request.kind)};
     uint64_t began_ns = journal_begin(service_journal(service), VERB_HANDLE, endpoint);
-    int rc = answer_request(service, request.kind, request.body, &answer, &err);
+    int rc = answer_request(service, role, request.kind, request.body, &answer, &err);
     journal_end(service_journal(service), VERB_HANDLE, endpoint, began_ns, rc < 0);
     if (rc == 0 && answer.size > LINK_FRAME_MAX - KIB) {
         rc = fail_because(&err, -E2BIG, "the answer is over %zu MiB", LINK_FRAME_MAX / MIB);
@@ -44,7 +46,7 @@ static int handle(void *state, struct message *message, struct error *err)
     (void)err;
     struct query *query = state;
     struct buffer reply = {0};
-    reply_to(query->pool->service, message->payload, &reply);
+    reply_to(query->pool->service, query->role, message->payload, &reply);
     query->busy = false;
     post_frame(query->pool->hub, HUB_SEND, message->tag, &reply);
     return 0;
@@ -71,7 +73,8 @@ struct query_pool *query_pool_new(struct service *service, struct actor *hub)
     return pool;
 }
 
-int query_pool_submit(struct query_pool *pool, uint64_t peer, struct span frame, struct error *err)
+int query_pool_submit(struct query_pool *pool, uint64_t peer, enum key_role role, struct span frame,
+                      struct error *err)
 {
     for (size_t i = 0; i < LENGTH(pool->queries); i++) {
         struct query *query = &pool->queries[i];
@@ -83,6 +86,7 @@ int query_pool_submit(struct query_pool *pool, uint64_t peer, struct span frame,
         struct buffer copy = {0};
         buffer_append(&copy, frame.data, frame.size);
         query->busy = true;
+        query->role = role;
         post_frame(query->actor, QUERY_ANSWER, peer, &copy); /* Its mailbox is empty. */
         return 0;
     }

@@ -81,8 +81,10 @@ static struct host *add_host(int32_t rank, size_t queue_bytes)
                                   .wait_status = -1,
                                   .start_ns = SECOND,
                                   .job = "job"};
-    host->uplink =
-        uplink_new(&(struct uplink_config){rig.config.listen, rig.config.key, name, queue_bytes});
+    host->uplink = uplink_new(&(struct uplink_config){.coordinator = rig.config.listen,
+                                                      .key = rig.config.key,
+                                                      .host = name,
+                                                      .queue_bytes = queue_bytes});
     host->sampler = actor_new(&ops, host);
     assert_int_equal(actor_start(host->sampler, NULL), 0);
     assert_int_equal(uplink_start(host->uplink, host->sampler, NULL), 0);
@@ -190,7 +192,7 @@ TEST(what_a_full_queue_drops_shows_in_status)
     for (int32_t number = 0; number < 50; number++)
         send_batch(host, number);
     assert_int_equal(uplink_drain(host->uplink, MILLISECOND, &rig.err), -ETIMEDOUT);
-    assert_non_null(strstr(rig.err.message, "never got stored"));
+    assert_non_null(strstr(rig.err.message, "the coordinator"));
     start_coordinator();
     drain(host);
 
@@ -231,21 +233,50 @@ TEST(a_dump_names_each_rank_that_it_lacks_and_why)
     rankset_free(&request.selection.ranks);
 }
 
-TEST(only_the_right_roles_key_opens_a_link)
+/* A role's file, as its holder reads it. */
+static struct key key_of(enum key_role role)
 {
-    struct key key = rig.config.key;
-    assert_int_equal(call_check(&rig.config.listen, &key, PATIENCE_NS, &rig.err), 0);
-    memcpy(key.roles[KEY_ADMIN], key.roles[KEY_AGENT], KEY_SIZE);
-    assert_int_equal(call_check(&rig.config.listen, &key, PATIENCE_NS, &rig.err), -EKEYREJECTED);
-    assert_non_null(strstr(rig.err.message, rig.key_path));
+    struct buffer text = {0};
+    struct key key = {.path = "role.key"};
+    key_format(&rig.config.key, role, &text);
+    assert_int_equal(key_parse(&key, text.data, text.size), 0);
+    buffer_free(&text);
+    return key;
 }
 
-/* The failure that a packet earns, sent as admin. */
-static int refusal_of(struct packet packet)
+TEST(only_the_right_roles_key_opens_a_link)
+{
+    for (enum key_role held = 0; held < KEY_ROLES; held++) {
+        for (enum key_role claimed = 0; claimed < KEY_ROLES; claimed++) {
+            struct key key = key_of(held);
+            key.holder = claimed;
+            memmove(key.generations->roles[claimed], key.generations->roles[held], KEY_SIZE);
+            assert_int_equal(call_check(&rig.config.listen, &key, PATIENCE_NS, &rig.err),
+                             held == claimed ? 0 : -EKEYREJECTED);
+        }
+    }
+    assert_non_null(strstr(rig.err.message, "role.key"));
+}
+
+TEST(an_agents_key_cannot_pose_as_the_coordinator)
+{
+    struct key agent = key_of(KEY_AGENT);
+    stop_coordinator();
+    rig.config.key = agent;
+    assert_int_equal(coordinator_start(&rig.config, &rig.coordinator, &rig.err), -EACCES);
+    rig.config.key.holder = KEY_ADMIN; /* As a program without that check would. */
+    start_coordinator();
+    assert_int_equal(call_check(&rig.config.listen, &agent, PATIENCE_NS, &rig.err), -EPERM);
+    assert_non_null(strstr(rig.err.message, "cannot prove"));
+}
+
+/* The failure that a packet earns. */
+static int refusal_as(enum key_role role, struct packet packet)
 {
     struct buffer frame = {0}, reply = {0};
     packet_encode(&packet, &frame);
-    int rc = call(&rig.config.listen, &rig.config.key, &frame, PATIENCE_NS, &reply, &rig.err);
+    int rc =
+        call_as(role, &rig.config.listen, &rig.config.key, &frame, PATIENCE_NS, &reply, &rig.err);
     if (rc == 0) {
         assert_int_equal(packet_decode(reply.data, reply.size, &packet), 0);
         assert_int_equal(packet.type, PACKET_FAILURE);
@@ -254,6 +285,30 @@ static int refusal_of(struct packet packet)
     buffer_free(&frame);
     buffer_free(&reply);
     return rc;
+}
+
+static int refusal_of(struct packet packet)
+{
+    return refusal_as(KEY_ADMIN, packet);
+}
+
+TEST(the_coordinator_holds_each_role_to_its_messages)
+{
+    struct packet request = {.type = PACKET_REQUEST, .number = PROTOCOL_VERSION};
+    assert_int_equal(refusal_as(KEY_AGENT, request), -ECONNRESET);
+    assert_int_equal(refusal_as(KEY_READER, request), -EBADMSG);
+    request.kind = REQUEST_IMPORT;
+    assert_int_equal(refusal_as(KEY_READER, request), -EACCES);
+    struct packet hello = {.type = PACKET_HELLO, .number = PROTOCOL_VERSION + 1};
+    assert_int_equal(refusal_as(KEY_AGENT, hello), -EPROTONOSUPPORT);
+    assert_int_equal(refusal_as(KEY_READER, hello), -ECONNRESET);
+
+    void *zeros = xcalloc(1, MIB);
+    request.body = (struct span){zeros, MIB};
+    assert_int_equal(refusal_as(KEY_READER, request), -ECONNRESET);
+    hello.body = (struct span){zeros, 4 * KIB};
+    assert_int_equal(refusal_as(KEY_AGENT, hello), -ECONNRESET);
+    free(zeros);
 }
 
 TEST(a_caller_that_breaks_the_protocol_is_refused)
@@ -307,6 +362,8 @@ int main(void)
         RIG_TEST(what_a_full_queue_drops_shows_in_status),
         RIG_TEST(a_dump_names_each_rank_that_it_lacks_and_why),
         RIG_TEST(only_the_right_roles_key_opens_a_link),
+        RIG_TEST(an_agents_key_cannot_pose_as_the_coordinator),
+        RIG_TEST(the_coordinator_holds_each_role_to_its_messages),
         RIG_TEST(a_caller_that_breaks_the_protocol_is_refused),
         RIG_TEST(a_folder_has_one_coordinator_and_readers_find_it),
         cmocka_unit_test(addresses_are_read_as_people_write_them),

@@ -1,0 +1,29 @@
+/*
+ * Who gets a connection to the hub. A caller past a limit is closed at once rather than left to
+ * wait, and strangers that never finish a handshake cannot keep those with a key out.
+ */
+#pragma once
+
+#include "base/clock.h"
+#include "base/index.h"
+
+#include <stdbool.h>
+
+#define GATE_PEERS_MAX 32768
+#define GATE_HANDSHAKES_MAX 4096
+#define GATE_HANDSHAKE_GRACE_NS SECOND /* After this, a handshake gives way to a newer one. */
+
+/* It starts zeroed. Peers are named by handles that rise from 1. */
+struct gate {
+    struct index handshakes; /* From a handle to when it came. */
+    uint64_t oldest, newest;
+};
+
+/* Whether one more may come in. If so and `evict` is not 0, that peer must go to make room. */
+bool gate_has_room(struct gate *gate, size_t peers, uint64_t now_ns, uint64_t *evict);
+
+/* Returns the newcomer's handle. */
+uint64_t gate_enter(struct gate *gate, uint64_t now_ns);
+
+/* Its handshake is over, one way or the other. Idempotent. */
+void gate_pass(struct gate *gate, uint64_t handle);

@@ -1,0 +1,17 @@
+/* Reads a key file again each second, on a thread of its own, since home folders can hang. */
+#pragma once
+
+#include "mesh/actor.h"
+#include "mesh/key.h"
+
+struct keywatch;
+
+/*
+ * Sends `listener` a struct key whenever the file holds another master. A file that is missing or
+ * wrong is logged once, and changes nothing.
+ */
+int keywatch_start(const struct key *key, struct actor *listener, int message_type,
+                   struct keywatch **out, struct error *err);
+
+/* Accepts NULL. */
+void keywatch_stop(struct keywatch *watch);
