@@ -65,7 +65,7 @@ struct vitals {
 
 /* How a rank's process ended. All zero if that is not known. */
 struct ending {
-    bool oom_killed;        /* It, or shortly before its end one of its workers. */
+    bool oom_killed;
     uint64_t leaving_ns;    /* When it was first seen shutting down, on its host's wall clock. */
     uint64_t stack_id;      /* Where it was last seen before that, */
     enum activity activity; /* what it was doing, */

@@ -3,6 +3,7 @@
 #include "metrics/window.h"
 #include "probe/assembler.h"
 #include "probe/dumper.h"
+#include "probe/monitor.h"
 #include "probe/pace.h"
 #include "probe/watchlist.h"
 
@@ -27,6 +28,7 @@ struct sampler {
     char features[128];
     struct watchlist list;
     struct assembler *assembler;
+    struct monitor *monitor;
     struct frame *runnable;
     struct window window;
     uint64_t window_start_ns; /* On the wall clock. */
@@ -69,6 +71,17 @@ static void add_sample(struct sampler *sampler, struct watched *watched,
     watched->unreported = true;
 }
 
+/* `os_state` is the thread's letter in /proc. */
+static void add_sighting(struct sampler *sampler, const struct watched *watched,
+                         const struct thread_state *thread, char os_state, uint64_t stack,
+                         uint64_t ns)
+{
+    monitor_see(sampler->monitor, &watched->process, &sampler->window.batch.dictionary,
+                (struct sighting){(int32_t)thread->tid, os_state != 'R', os_state == 'D',
+                                  os_state == 'T' || os_state == 't', stack, thread->switches, ns,
+                                  .at_ns = sampler->seen_ns});
+}
+
 static struct scanner *scanner_of(struct sampler *sampler, struct watched *watched)
 {
     if (!watched->scanner)
@@ -88,6 +101,7 @@ static void add_running(struct sampler *sampler, struct watched *watched,
     if (!stack)
         return;
     add_sample(sampler, watched, thread, (struct sample){0, ORIGIN_CPU, stack, count, ns});
+    add_sighting(sampler, watched, thread, 'R', stack, ns);
     watched->samples += count;
     sampler->cpu_ns += ns;
 
@@ -146,9 +160,11 @@ static void add_scanned(struct sampler *sampler, struct watched *watched,
     if (thread->result == SCAN_STILL)
         thread->stack_id = add_stack(sampler, watched, &thread->capture, 1);
     watched->lost += thread->result == SCAN_LOST;
-    if (thread->stack_id && (thread->result == SCAN_STILL || thread->result == SCAN_UNCHANGED))
+    if (thread->stack_id && (thread->result == SCAN_STILL || thread->result == SCAN_UNCHANGED)) {
         add_sample(sampler, watched, state,
                    (struct sample){0, ORIGIN_OFF_CPU, thread->stack_id, 1, elapsed_ns});
+        add_sighting(sampler, watched, state, thread->view.state, thread->stack_id, elapsed_ns);
+    }
 }
 
 /* Without BPF nothing tells of an exec, or of the libpython that is loaded a moment after it. */
@@ -294,6 +310,7 @@ struct batch *sampler_seal(struct sampler *sampler)
 {
     drain(sampler);
     watchlist_report(&sampler->list, &sampler->window.batch);
+    monitor_add_endings(sampler->monitor, &sampler->window.batch);
     struct batch *batch = window_seal(&sampler->window);
     carry_sleepers(sampler, &batch->dictionary);
     batch->period_ns = sampler->period_ns;
@@ -332,6 +349,7 @@ int sampler_open(struct sampler **out, const struct sampler_config *config, stru
     sampler->period_ns = SECOND / config->hz;
     sampler->window_start_ns = clock_wall_ns();
     sampler->list.guard = guard_new();
+    sampler->monitor = monitor_new(config->wait_frames);
     sampler->runnable = frame_new(&(struct frame){.kind = FRAME_NOTE, .name = NOTE_RUNNABLE});
 
     struct loader_sink sink = {on_sample, on_lifecycle, sampler};
@@ -365,6 +383,7 @@ void sampler_close(struct sampler *sampler)
     loader_release(sampler->list.loader);
     guard_free(sampler->list.guard);
     assembler_free(sampler->assembler);
+    monitor_free(sampler->monitor);
     frame_release(sampler->runnable);
     free(sampler);
 }
@@ -382,6 +401,12 @@ const char *sampler_features(const struct sampler *sampler)
 struct watchlist *sampler_watchlist(struct sampler *sampler)
 {
     return &sampler->list;
+}
+
+const struct monitor *sampler_examine(struct sampler *sampler)
+{
+    monitor_update(sampler->monitor, &sampler->list);
+    return sampler->monitor;
 }
 
 int sampler_wake_fd(struct sampler *sampler)

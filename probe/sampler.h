@@ -18,9 +18,11 @@ struct sampler_config {
     enum sampler_choice choice;
     uint32_t hz;
     bool forbid_locals;
+    const char *wait_frames; /* Lines for the table of health/waits.h, or NULL. */
 };
 
 struct attachment;
+struct monitor;
 struct sampler;
 struct watchlist;
 
@@ -47,6 +49,9 @@ void sampler_acknowledge_wake(struct sampler *sampler);
 
 /* Does what is due, and returns how long until it should be called again. */
 uint64_t sampler_poll(struct sampler *sampler);
+
+/* Brings the ranks' vitals up to date. Call it each second. */
+const struct monitor *sampler_examine(struct sampler *sampler);
 
 bool sampler_is_full(const struct sampler *sampler);
 

@@ -94,8 +94,8 @@ static int tick(void *state, struct error *err)
     for (size_t i = 0; i < census->entries.count; i++) {
         const struct census_entry *entry = &census->entries.items[i];
         if (entry->is_rank) {
-            *ARRAY_PUSH(&pulse->ranks) =
-                (struct rank_pulse){.process_id = entry->id, .os_state = 'X'};
+            *ARRAY_PUSH(&pulse->ranks) = (struct rank_pulse){
+                .process_id = entry->id, .os_state = 'X', .vitals = entry->vitals};
             index_set(&positions, entry->seat, pulse->ranks.count);
         }
     }

@@ -11,6 +11,7 @@ struct census_entry {
     bool is_rank; /* Or else a worker. */
     uint64_t samples, lost_samples, endpoint_errors;
     struct position position;
+    struct vitals vitals;
     char notice[sizeof(((struct rank_pulse *)0)->notice)];
 };
 

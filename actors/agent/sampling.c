@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "probe/monitor.h"
 #include "probe/watchlist.h"
 
 /* Windows are short for a while after ranks change, so that a new job shows up at once. */
@@ -73,6 +74,7 @@ static void warn_of_launcher(struct sampling *sampling, const struct process *la
 static void send_census(struct sampling *sampling, uint64_t now_ns)
 {
     sampling->census_due_ns = now_ns + SECOND;
+    const struct monitor *monitor = sampler_examine(sampling->sampler);
     struct census *census = NEW(struct census);
     TEXT_COPY(census->pulse.sampler, sampler_name(sampling->sampler));
     TEXT_COPY(census->pulse.features, sampler_features(sampling->sampler));
@@ -98,6 +100,7 @@ static void send_census(struct sampling *sampling, uint64_t now_ns)
             .endpoint_errors = client_endpoint_errors(watched->client),
         };
         client_read_position(watched->client, &entry->position);
+        entry->vitals = monitor_vitals(monitor, process->id);
         TEXT_COPY(entry->notice, watched->target->problem.message);
         if (*entry->notice)
             log_once(sampling, &watched->target->problem);
