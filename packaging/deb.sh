@@ -28,7 +28,7 @@ Version: $version
 Architecture: $(dpkg --print-architecture)
 Maintainer: ${DEBFULLNAME:-$(id -un)} <${DEBEMAIL:-$(id -un)@$(uname -n)}>
 Installed-Size: $(du -sk --apparent-size --exclude=DEBIAN . | cut -f 1)
-Depends: $depends
+Depends: $depends, libcurl4 | libcurl3-gnutls
 Section: devel
 Priority: optional
 Description: profiler and hang debugger for distributed training jobs

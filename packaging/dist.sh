@@ -17,10 +17,11 @@ credit() {
 
 install -s -m 755 "$starter" "$tree/bin/rankscope"
 install -D -s -m 644 "$program" "$bundle/program"
-# The second is loaded by name when a thread is cancelled or exits early.
-for library in $(env -u LD_PRELOAD ldd "$program" | grep -o '/[^ ]* (0x' | cut -d ' ' -f 1) \
-    "$(cc -print-file-name=libgcc_s.so.1)"; do
-    case ${library##*/} in
+# These are loaded by name: the first for --otlp, the second when a thread exits early.
+by_name=("$(cc -print-file-name=libcurl.so.4)" "$(cc -print-file-name=libgcc_s.so.1)")
+linked=$(env -u LD_PRELOAD ldd "$program" "${by_name[@]}" | grep -o '/[^ ]* (0x' | cut -d ' ' -f 1 | sort -u)
+for library in $linked "${by_name[@]}"; do
+case ${library##*/} in
     ld-linux*) install -m 755 "$library" "$bundle/rankscope" ;;
     *) install -m 644 "$library" "$bundle/" ;;
     esac
