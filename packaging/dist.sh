@@ -21,7 +21,7 @@ install -D -s -m 644 "$program" "$bundle/program"
 by_name=("$(cc -print-file-name=libcurl.so.4)" "$(cc -print-file-name=libgcc_s.so.1)")
 linked=$(env -u LD_PRELOAD ldd "$program" "${by_name[@]}" | grep -o '/[^ ]* (0x' | cut -d ' ' -f 1 | sort -u)
 for library in $linked "${by_name[@]}"; do
-case ${library##*/} in
+    case ${library##*/} in
     ld-linux*) install -m 755 "$library" "$bundle/rankscope" ;;
     *) install -m 644 "$library" "$bundle/" ;;
     esac

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 from harness import PYTHON, ROOT, peer, rank_env, require_root, wait_for
@@ -64,7 +63,8 @@ def start_container(lab, node, pod):
     mounts = [mount["mountPath"] for mount in container["volumeMounts"]]
     for name in ("RANKSCOPE_DATA", "RANKSCOPE_KEY"):
         assert any(env[name].startswith(mount) for mount in mounts)
-    env["RANKSCOPE_KEY"] = shutil.copy(lab.dir / "secret", lab.dir / container["name"])
+    (secret,) = [volume["secret"]["secretName"] for volume in pod["volumes"] if "secret" in volume]
+    env["RANKSCOPE_KEY"] = str(lab.dir / secret)
     volume = next(mount for mount in mounts if env["RANKSCOPE_DATA"].startswith(mount))
     provide = f"mkdir {volume} && chown {user} {volume} {env['RANKSCOPE_KEY']}"
     subprocess.run([*node, "sh", "-c", provide], check=True)
@@ -91,7 +91,7 @@ def test_the_manifests_are_accepted_and_their_commands_work(lab, node, kubectl):
 
     lab.dir.chmod(0o777)
     shutil.copy(lab.binary, lab.dir / "rankscope")
-    Path(lab.script("a key that is long enough for the mesh", "secret")).chmod(0o600)
+    lab.run("key", "--key", "rankscope-key", "--role", "agent", "-o", "rankscope-agent-key")
     inside = start_container(lab, node, coordinator)
     start_container(lab, node, agent)
     rank = [PYTHON, job(lab, "identify.py"), "RANK", "LOCAL_RANK"]

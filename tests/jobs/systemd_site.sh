@@ -11,7 +11,7 @@ shows() { ask "${@:2}" 2>/dev/null | grep -q "$1"; }
 report() { echo "$1 $(ask "${@:2}" | tr -d '\n')"; }
 
 echo "enabled \"$(systemctl is-enabled rankscope-agent)\""
-(umask 077 && head -c 32 /dev/urandom | base64 >/etc/rankscope/key)
+rankscope key --key /etc/rankscope/key --role agent -o /etc/rankscope/agent.key
 echo RANKSCOPE_HZ=19 >>/etc/rankscope/agent.env
 systemctl enable --now rankscope-coordinator rankscope-agent
 systemd-run --quiet --uid=user --working-directory=/home/user -E RANK=0 -E WORLD_SIZE=1 \
