@@ -55,6 +55,8 @@ def test_a_newcomer_can_follow_the_readme(debian):
     debian.run(
         "cd rankscope && make deb dist && sudo make install && cd && rankscope doctor", "user"
     )
+    client = "venv/bin/pip install -q /usr/local/share/rankscope/client.tar.gz"
+    debian.run(f"python3 -m venv venv && {client} && venv/bin/python -c 'import rankscope'", "user")
 
 
 def boot(debian, folder):
@@ -64,9 +66,10 @@ def boot(debian, folder):
     disk = folder / "disk"
     subprocess.run(["mke2fs", "-q", "-t", "ext4", "-d", debian.dir, disk, "2G"], check=True)
     machine = "-accel tcg -cpu max -smp 1 -m 1024 -nodefaults -display none -serial stdio -nic none"
-    drive = f"-drive file={disk},format=raw,if=none,id=root,cache=unsafe -device nvme,drive=root,serial=1"
+    machine += f" -drive file={disk},format=raw,if=none,id=root,cache=unsafe"
+    machine += " -device nvme,drive=root,serial=1"
     start = "root=/dev/nvme0n1 rw init=/lib/systemd/systemd systemd.unit=check.service"
-    command = ["qemu-system-x86_64", *machine.split(), *drive.split(), "-no-reboot"]
+    command = ["qemu-system-x86_64", *machine.split(), "-no-reboot"]
     command += ["-kernel", kernel, "-append", f"console=ttyS0 quiet panic=-1 {start}"]
     return subprocess.check_output(command, stdin=subprocess.DEVNULL, text=True, timeout=900)
 

@@ -1,4 +1,4 @@
-"""Each way to install, used outside the checkout. test_fresh_debian.py has them on a bare system."""
+"""Each way to install, used outside the checkout. See also test_fresh_debian.py."""
 
 import os
 import shutil
@@ -111,6 +111,16 @@ def test_the_tarball_needs_no_library_of_the_host(user_lab, lab, unpacked):
     assert lab.spawn(*jail, *run, cwd=root).wait(60) == 0
     user_lab.binary = unpacked / "bin/rankscope"
     assert total(user_lab.folded("--type", "wall"), "load_batch") > 0
+
+
+def test_a_c_job_links_the_tarballs_client(user_lab, unpacked):
+    prefix = unpacked.rename(user_lab.dir / "moved")
+    ask = ["pkg-config", "--cflags", "--libs", prefix / "lib/pkgconfig/rankscope.pc"]
+    flags = [*subprocess.check_output(ask, text=True).split(), f"-Wl,-rpath,{prefix}/lib"]
+    source = "#include <rankscope.h>\nint main(void) { rs_step(); }"
+    user_lab.binary = prefix / "bin/rankscope"
+    user_lab.run("run", "--", compile_c(user_lab, source, "job", *flags))
+    assert [rank["exit_status"] for rank in user_lab.ranks()] == [0]
 
 
 def test_the_tarball_refuses_rights_that_it_could_not_guard(user_lab, unpacked):

@@ -1,4 +1,4 @@
-"""deploy/kubernetes in a real API server. No kubelet runs, so the test starts the containers' commands."""
+"""deploy/kubernetes in a real API server. With no kubelet, the test starts the pods' commands."""
 
 import json
 import os
@@ -21,7 +21,8 @@ API_SERVER = """
     --etcd-servers=http://127.0.0.1:2379 --bind-address=127.0.0.1 --advertise-address=192.0.2.1
     --endpoint-reconciler-type=none --cert-dir=. --token-auth-file=tokens --allow-privileged
     --authorization-mode=RBAC --service-cluster-ip-range=198.51.100.0/24
-    --service-account-issuer=test --service-account-key-file=key --service-account-signing-key-file=key
+    --service-account-issuer=test --service-account-key-file=key
+    --service-account-signing-key-file=key
 """
 
 

@@ -25,7 +25,8 @@ ZSHRC = """
     autoload compinit && compinit -u -D
     compadd() {
         local -a found
-        [[ " $* " == *' -'[OAD]' '* ]] || { builtin compadd -O found "$@"; print -l -- $found >>offered }
+        [[ " $* " == *' -'[OAD]' '* ]] || builtin compadd -O found "$@"
+        print -l -- $found >>offered
         builtin compadd "$@"
     }
     offer() { BUFFER=$LINE; CURSOR=$#BUFFER; zle complete-word; touch offered; mv offered finished }
