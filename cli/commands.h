@@ -23,4 +23,5 @@ int command_markers(const struct options *options);
 int command_import(const struct options *options);
 int command_flush(const struct options *options);
 int command_key(const struct options *options);
+int command_dashboard(const struct options *options);
 int command_doctor(const struct options *options);

@@ -12,6 +12,7 @@
 #define IMPORT BIT(COMMAND_IMPORT)
 #define FLUSH BIT(COMMAND_FLUSH)
 #define KEY BIT(COMMAND_KEY)
+#define DASHBOARD BIT(COMMAND_DASHBOARD)
 #define DOCTOR BIT(COMMAND_DOCTOR)
 #define READING (STATUS | PROFILE | DUMP | QUERY | METRICS | MARKERS)
 #define EVERY (BIT(COMMANDS) - 1)
@@ -44,6 +45,9 @@ const struct command_syntax command_syntax[COMMANDS] = {
                        "flush --data rankscope-data"},
     [COMMAND_KEY] = {"key", "", 0, 0, "Write a key for agents or readers, or rotate the master",
                      "key --role agent -o agent.key"},
+    [COMMAND_DASHBOARD] = {"dashboard", "", 0, 0,
+                           "Print the dashboard's link, and serve it for stored data",
+                           "dashboard --data /var/lib/rankscope"},
     [COMMAND_DOCTOR] = {"doctor", "", 0, 0, "Check this host's set-up, and say what to change",
                         "doctor --coordinator head-node"},
 };
@@ -67,8 +71,8 @@ const struct flag flags[] = {
      "Past this the oldest become gaps", 0},
     {"listen", RUN | COORDINATOR, FLAG_TEXT, AT(listen), "ADDR", NULL,
      "Where agents and readers connect (port 7420)", 0},
-    {"http", RUN | COORDINATOR, FLAG_TEXT, AT(http), "ADDR", NULL,
-     "Where the HTTP API listens (loopback, port 7421)", 0},
+    {"http", RUN | COORDINATOR | DASHBOARD, FLAG_TEXT, AT(http), "ADDR", NULL,
+     "For the dashboard and API (loopback, port 7421)", 0},
     {"stall-after", RUN | COORDINATOR, FLAG_DURATION, AT(stall_after_ns), "DURATION", "30s",
      "How long without progress counts as a hang", 0},
 
@@ -117,8 +121,8 @@ const struct flag flags[] = {
 
     {"coordinator", RUN, FLAG_TEXT, AT(coordinator), "ADDR|auto", NULL,
      "Send to HOST[:PORT], or to the job's first node", 0},
-    {"coordinator", EVERY & ~(COORDINATOR | RUN | KEY), FLAG_TEXT, AT(coordinator), "ADDR", NULL,
-     "The coordinator's HOST[:PORT], IPv6 in brackets", 0},
+    {"coordinator", EVERY & ~(COORDINATOR | DASHBOARD | RUN | KEY), FLAG_TEXT, AT(coordinator),
+     "ADDR", NULL, "The coordinator's HOST[:PORT], IPv6 in brackets", 0},
     {"data", EVERY, FLAG_TEXT, AT(data), "DIR", "./rankscope-data", "The data folder", 0},
     {"key", EVERY, FLAG_TEXT, AT(key), "FILE", NULL,
      "The mesh's key (default ~/.config/rankscope/key)", 0},

@@ -38,10 +38,10 @@ static void announce(const struct hosting *hosting)
     if (hosting->on_cluster)
         log_line("this node hosts the job's coordinator, on port %u", bound.port);
     if (isatty(STDERR_FILENO))
-        log_line("HTTP API at %s", link);
+        log_line("dashboard and HTTP API at %s", link);
     else
-        log_line("HTTP API at %.*s, with the token in %s/token", (int)strcspn(link, "?"), link,
-                 hosting->config.data);
+        log_line("dashboard and HTTP API at %.*s, with the token in %s/token",
+                 (int)strcspn(link, "?"), link, hosting->config.data);
 }
 
 /* Returns whether that is a change. */

@@ -21,6 +21,7 @@ static int (*const commands[COMMANDS])(const struct options *) = {
     [COMMAND_IMPORT] = command_import,
     [COMMAND_FLUSH] = command_flush,
     [COMMAND_KEY] = command_key,
+    [COMMAND_DASHBOARD] = command_dashboard,
     [COMMAND_DOCTOR] = command_doctor,
 };
 

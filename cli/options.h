@@ -21,6 +21,7 @@ enum command {
     COMMAND_IMPORT,
     COMMAND_FLUSH,
     COMMAND_KEY,
+    COMMAND_DASHBOARD,
     COMMAND_DOCTOR,
     COMMANDS,
 };

@@ -220,7 +220,7 @@ static int post_query(struct service *service, const struct api_options *options
 static const struct route routes[] = {
     {"GET", HEALTH_PATH, "", get_health},
     {"GET", "/v1/status", WHICH WHEN, get_status},
-    {"GET", "/v1/jobs", WHEN, get_jobs},
+    {"GET", "/v1/jobs", "job " WHEN, get_jobs},
     {"GET", "/v1/grid", WHICH "measure ", get_grid},
     {"GET", "/v1/profile", WHICH WHEN "type phase format against plumbing ", get_profile},
     {"GET", "/v1/metrics", WHICH WHEN "by ", get_metrics},

@@ -88,7 +88,8 @@ int coordinator_start(const struct coordinator_config *config, struct coordinato
     if (rc == 0)
         rc = start_actors(coordinator, err);
     if (rc == 0)
-        rc = lease_publish(coordinator->lease, &coordinator->config.listen, err);
+        rc = lease_publish(coordinator->lease, &coordinator->config.listen,
+                           http_link(coordinator->http), err);
     if (rc < 0)
         coordinator_stop(coordinator);
     *out = rc < 0 ? NULL : coordinator;

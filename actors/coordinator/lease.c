@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -59,11 +60,12 @@ int lease_take(const char *data, struct error *err)
     return rc;
 }
 
-int lease_publish(int lease, const struct address *bound, struct error *err)
+int lease_publish(int lease, const struct address *bound, const char *link, struct error *err)
 {
     char host[256];
     own_host_name(host);
-    char *text = xasprintf("%s\n%s\n", address_format(bound).text, host);
+    char *text = xasprintf("%s\n%s\n%.*s\n", address_format(bound).text, host,
+                           (int)strcspn(link, "?"), link);
     int rc = ftruncate(lease, 0) < 0 ? -errno : file_write_fd(lease, text, strlen(text));
     free(text);
     if (rc == 0)
@@ -91,7 +93,7 @@ static bool parse(char *text, struct address *address)
     return true;
 }
 
-bool lease_find(const char *data, struct address *address)
+static bool read_published(const char *data, struct buffer *text)
 {
     char *path = xasprintf("%s/coordinator", data);
     int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -102,10 +104,24 @@ bool lease_find(const char *data, struct address *address)
     while (is_locked(fd, BYTE_OWNED) && !is_locked(fd, BYTE_PUBLISHED) &&
            clock_monotonic_ns() < deadline_ns)
         clock_sleep(10 * MILLISECOND);
-    struct buffer text = {0};
-    bool found = is_locked(fd, BYTE_PUBLISHED) && file_read_fd(fd, KIB, &text) == 0 && text.size &&
-                 parse(text.data, address);
-    buffer_free(&text);
+    bool found = is_locked(fd, BYTE_PUBLISHED) && file_read_fd(fd, KIB, text) == 0 && text->size;
     file_close(&fd);
+    return found;
+}
+
+bool lease_find(const char *data, struct address *address)
+{
+    struct buffer text = {0};
+    bool found = read_published(data, &text) && parse(text.data, address);
+    buffer_free(&text);
+    return found;
+}
+
+bool lease_find_page(const char *data, struct lease_page *page)
+{
+    struct buffer text = {0};
+    bool found = read_published(data, &text) &&
+                 sscanf(text.data, "%*s %255s %319s", page->host, page->url) == 2;
+    buffer_free(&text);
     return found;
 }
