@@ -64,4 +64,5 @@ stormlog_peer
 # These need root. Without them a few tests are skipped, and say why.
 apt_install busybox-static cpio elfutils 'linux-perf|linux-tools-generic' qemu-system-x86 ||
     echo "Going on without qemu and perf." >&2
+apt_install chromium fonts-dejavu-core || echo "Going on without Chromium for the dashboard." >&2
 kernel_peer || echo "Going on without Linux 6.1 for the test under qemu." >&2
