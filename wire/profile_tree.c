@@ -71,6 +71,7 @@ void profile_write_tree(const struct profile *profile, const struct profile *aga
     if (against)
         put_side(&json, "against", against);
     json_put_real(&json, "cutoff", cutoff);
+    json_put_bool(&json, "exact_ranks", !profile->widened && !(against && against->widened));
 
     ARRAY(uint32_t) used = {0};
     uint32_t *positions = xcalloc(tree.labels.count + 1, sizeof(uint32_t)); /* In `used`, plus 1. */

@@ -2,7 +2,7 @@
 
 import type { ComponentChildren, FunctionComponent } from "preact";
 import { useEffect, useErrorBoundary, useState } from "preact/hooks";
-import { type Answer, get, useAnswer } from "./answers";
+import { type Answer, get, useAnswer, useRows } from "./answers";
 import { hasToken, setToken } from "./api";
 import { moment } from "./format";
 import { Filters } from "./parts/filters";
@@ -149,6 +149,11 @@ const NoJobs = () => (
 
 function Content({ route, jobs, job }: { route: Route; jobs: Answer<Jobs>; job: Answer<Job> }) {
   const entry = VIEWS.get(route.view);
+  // The job's own start is that of its newest attempt.
+  const first = useRows<{ start_ns: number }>(
+    job.data?.attempt ? "SELECT min(start_ns) AS start_ns FROM ranks" : null,
+    { job: job.data?.job },
+  ).data?.[0];
   if (!entry)
     return (
       <Empty title={`There is no view “${route.view}”`}>
@@ -159,7 +164,7 @@ function Content({ route, jobs, job }: { route: Route; jobs: Answer<Jobs>; job: 
   if (jobs.data && !jobs.data.jobs.length && !route.params.job) return <NoJobs />;
   if (!job.data && job.error) return <Failure error={job.error} retry={job.reload} />;
   if (!jobs.data || !job.data) return <Loading what="Finding the job" />;
-  const scope = makeScope(route, jobs.data, job.data);
+  const scope = makeScope(route, jobs.data, { ...job.data, ...first });
   if (!entry.View) return <Overview {...scope} jobs={jobs.data.jobs} />;
   return (
     <>

@@ -31,9 +31,12 @@ export const seconds: Format = (value) => {
   if (value === 0) return "0 s";
   if (value < 1e-3) return `${short(value * 1e6)} µs`;
   if (value < 1) return `${short(value * 1e3)} ms`;
-  if (value < 120) return `${short(value)} s`;
-  if (value < 7200) return `${short(value / 60)} min`;
-  return value < 172800 ? `${short(value / 3600)} h` : `${short(value / 86400)} d`;
+  if (value < 100) return `${short(value)} s`;
+  const pair = (small: number, per: number, units: [string, string]) =>
+    `${Math.floor(small / per)} ${units[0]}${small % per ? ` ${small % per} ${units[1]}` : ""}`;
+  if (value < 3600) return pair(Math.round(value), 60, ["min", "s"]);
+  if (value < 172800) return pair(Math.round(value / 60), 60, ["h", "min"]);
+  return pair(Math.round(value / 3600), 24, ["d", "h"]);
 };
 
 export const micros: Format = (value) => seconds(value / 1e6);

@@ -132,6 +132,7 @@ export interface ProfileTree {
   main: ProfileSide;
   against?: ProfileSide;
   cutoff: number;
+  exact_ranks: boolean;
   calls: [
     depth: number,
     frame: number,

@@ -36,12 +36,13 @@ function Rates(props: Props) {
   const { calls, errors, labels } = seriesOf(endpoint);
   const step = stepFor(span);
   const stepNs = step * 1e9;
-  // A window that crosses into the next step is shared out, or the rate would ripple.
-  const answer = useRows<{ step: number; failed: number; value: number; spill: number }>(
-    `SELECT start_ns / ${stepNs} AS step, name = ${errors} AS failed, total(value) AS value,
-       total(value * max(end_ns - (start_ns / ${stepNs} + 1) * ${stepNs}, 0) * 1.0
-             / (end_ns - start_ns)) AS spill
-     FROM counters WHERE name IN (${calls}, ${errors}) AND ${labels} GROUP BY 1, 2`,
+  // A window is shared out among the steps that it touches, or the rate would ripple.
+  const part = (ns: string) => `total(value * (${ns}) / max(end_ns - start_ns, 1.0))`;
+  const answer = useRows<Record<"first" | "last" | "failed" | "value" | "head" | "tail", number>>(
+    `SELECT start_ns / ${stepNs} AS first, end_ns / ${stepNs} AS last, name = ${errors} AS failed,
+       total(value) AS value, ${part(`1.0 * ${stepNs} - start_ns % ${stepNs}`)} AS head,
+       ${part(`1.0 * (end_ns % ${stepNs})`)} AS tail
+     FROM counters WHERE name IN (${calls}, ${errors}) AND ${labels} GROUP BY 1, 2, 3`,
     props.filter,
     refresh(props),
   );
@@ -51,10 +52,10 @@ function Rates(props: Props) {
   ];
   const covered = (at: number) =>
     [Math.max(at * step, from), Math.min((at + 1) * step, to)] as const;
-  const first = Math.floor(from / step);
+  const earliest = Math.floor(from / step);
   const steps = Array.from(
-    { length: Math.floor(to / step) - first + 1 },
-    (_, i) => first + i,
+    { length: Math.floor(to / step) - earliest + 1 },
+    (_, i) => earliest + i,
   ).filter((at) => {
     const [start, end] = covered(at);
     return end - start >= Math.min(step, to - from) / 2;
@@ -64,10 +65,12 @@ function Rates(props: Props) {
   const charts = (rows: NonNullable<typeof answer.data>) => {
     const rate = (wanted: (failed: number) => boolean) => {
       const sums = new Map<number, number>();
-      for (const { step: at, failed, value, spill } of rows) {
-        if (!wanted(failed)) continue;
-        sums.set(at, (sums.get(at) ?? 0) + value - spill);
-        sums.set(at + 1, (sums.get(at + 1) ?? 0) + spill);
+      const add = (at: number, value: number) => sums.set(at, (sums.get(at) ?? 0) + value);
+      for (const { first, last, value, head, tail } of rows.filter((row) => wanted(row.failed))) {
+        add(first, first < last ? head : value);
+        add(last, first < last ? tail : 0);
+        for (const at of steps.filter((each) => first < each && each < last))
+          add(at, (value - head - tail) / (last - first - 1));
       }
       return steps.map((at) => (sums.get(at) ?? 0) / (covered(at)[1] - covered(at)[0]));
     };

@@ -36,7 +36,7 @@ function EndpointTable({ metrics, chosen }: { metrics: Metrics; chosen: Endpoint
   const elapsed = (metrics.end_ns - metrics.start_ns) / 1e9 || 1;
   return (
     <div class="scroll short">
-      <table>
+      <table class="roomy">
         <thead>
           <tr>
             <th class="wide">Endpoint</th>
@@ -81,7 +81,7 @@ function OwnSeries({ metrics }: { metrics: Metrics }) {
   return (
     <Card title="Counters and histograms" note={cutNote(series.length)}>
       <div class="scroll">
-        <table>
+        <table class="roomy">
           <thead>
             <tr>
               <th class="wide">Name</th>

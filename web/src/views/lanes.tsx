@@ -19,7 +19,7 @@ import type { Palette } from "../theme";
 import type { Marker } from "../types";
 
 const AXIS = 22;
-const ROW = 16;
+const ROW = 20;
 const PADDING = 4;
 const ROWS_MAX = 6; // Deeper phases share the last.
 const SYMBOL = 10;
@@ -146,7 +146,14 @@ function draw(
       const look = SEVERITIES[marker.severity];
       const shape = new Path2D(STATES[look].path);
       context.save();
-      context.transform(SYMBOL / 12, 0, 0, SYMBOL / 12, toX(from) - SYMBOL / 2, top + PADDING + 3);
+      context.transform(
+        SYMBOL / 12,
+        0,
+        0,
+        SYMBOL / 12,
+        toX(from) - SYMBOL / 2,
+        top + PADDING + (ROW - SYMBOL) / 2,
+      );
       context.lineWidth = 4;
       context.lineJoin = "round";
       context.strokeStyle = palette("card");

@@ -138,6 +138,8 @@ function Explorer({ profile, params }: { profile: ProfileTree; params: Scope["pa
             zoom={(call) => change({ zoom: call.parent ? call.id.toString(36) : "" })}
           />
           <p class="note">
+            {!profile.exact_ranks &&
+              "A scattered rank set is written as its lowest to its highest rank. "}
             {cutoff > 0 && `Calls under ${(cutoff * 100).toPrecision(1)}% are left out. `}
             {!!python &&
               root.self >= 0.001 &&
