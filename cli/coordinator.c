@@ -16,6 +16,7 @@ int command_coordinator(const struct options *options)
     if (key_load(&config.key, options->key, true, &err) < 0 ||
         coordinator_start(&config, &coordinator, &err) < 0) {
         log_error(&err);
+        export_config_clear(&config.export);
         return EXIT_FAILED;
     }
     struct address bound = coordinator_bound_address(coordinator);
@@ -25,5 +26,6 @@ int command_coordinator(const struct options *options)
 
     daemon_await_stop();
     coordinator_stop(coordinator);
+    export_config_clear(&config.export);
     return EXIT_OK;
 }

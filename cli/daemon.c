@@ -1,7 +1,29 @@
 #include "cli/daemon.h"
 
+#include "base/log.h"
+
 #include <signal.h>
+#include <string.h>
 #include <sys/resource.h>
+
+/* Under `run` the OTEL_ variables may be meant for the job, so they alone never stop it. */
+static int configure_export(struct export_config *export, const struct options *options,
+                            struct error *err)
+{
+    bool is_run = options->command == COMMAND_RUN;
+    if (is_run && options->coordinator && strcmp(options->coordinator, "auto") != 0) {
+        if (options->otlp)
+            log_line("--otlp has no effect here; give it to the coordinator at %s",
+                     options->coordinator);
+        return 0;
+    }
+    int rc = export_config_read(export, options->otlp, options->otlp_signals, err);
+    if (rc == 0 || !is_run || options->otlp || options->otlp_signals)
+        return rc;
+    log_error(err);
+    log_line("the job runs without OTLP export");
+    return 0;
+}
 
 int daemon_configure_coordinator(struct coordinator_config *config, const struct options *options,
                                  struct error *err)
@@ -16,7 +38,7 @@ int daemon_configure_coordinator(struct coordinator_config *config, const struct
     int rc = options->listen ? address_parse(&config->listen, options->listen, MESH_PORT, err) : 0;
     if (rc == 0 && options->http)
         rc = address_parse(&config->http, options->http, HTTP_PORT, err);
-    return rc;
+    return rc < 0 ? rc : configure_export(&config->export, options, err);
 }
 
 static sigset_t stop_signals(void)

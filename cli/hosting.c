@@ -150,7 +150,7 @@ bool hosting_stop(struct hosting *hosting, uint64_t deadline_ns)
     while (hosted && hosting->on_cluster && clock_monotonic_ns() < deadline_ns &&
            !others_have_left(hosting->coordinator))
         clock_sleep(LINGER_CHECK_NS);
-    coordinator_stop(hosting->coordinator);
+    coordinator_stop_by(hosting->coordinator, deadline_ns);
     pthread_mutex_destroy(&hosting->lock);
     sem_destroy(&hosting->wake);
     free(hosting);

@@ -19,7 +19,7 @@ int hosting_start(const struct coordinator_config *config, char *const *command,
 struct address hosting_locate(void *hosting);
 
 /*
- * Gives the job's other nodes until the deadline to deliver, then stops the coordinator and frees
- * everything. Returns whether the coordinator was this process's. Accepts NULL.
+ * Gives the job's other nodes and export until the deadline to deliver, then stops the coordinator
+ * and frees everything. Returns whether the coordinator was this process's. Accepts NULL.
  */
 bool hosting_stop(struct hosting *hosting, uint64_t deadline_ns);

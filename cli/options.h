@@ -42,6 +42,7 @@ struct options {
     const char *key;         /* Never NULL. */
     const char *coordinator; /* HOST[:PORT]. */
     const char *listen, *http;
+    const char *otlp, *otlp_signals;
     uint64_t stall_after_ns;
 
     struct pid_option pids;

@@ -89,5 +89,8 @@ int command_run(const struct options *options)
     run.config.listen_any_port = !options->listen;
     if (!options->listen && !is_on_cluster(options))
         TEXT_COPY(run.config.listen.host, "127.0.0.1");
-    return supervise(options->operands, &(struct observer){start_telemetry, stop_telemetry, &run});
+    int status =
+        supervise(options->operands, &(struct observer){start_telemetry, stop_telemetry, &run});
+    export_config_clear(&run.config.export);
+    return status;
 }

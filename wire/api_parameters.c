@@ -66,6 +66,10 @@ static const char *apply(const struct parser *parser, const char *name, const ch
         options->markers.hidden |= hidden ? BIT(MARKER_PHASE) : 0;
         return valid ? NULL : "true or false";
     }
+    if (!strcmp(name, "units")) {
+        options->base_units = !strcmp(value, "base");
+        return options->base_units ? NULL : "base";
+    }
     if (!strcmp(name, "by")) {
         options->by_rank = !strcmp(value, "rank");
         return options->by_rank ? NULL : "rank";

@@ -20,7 +20,7 @@ struct api_options {
     struct rankset against;
     enum profile_type type;
     char phase[PHASE_NAME_SIZE];
-    bool by_rank;
+    bool by_rank, base_units;
     struct marker_request markers; /* But for its selection. */
     bool plumbing, python_only, locals;
     uint64_t timeout_ns; /* 0 if not given. */

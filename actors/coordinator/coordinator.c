@@ -3,6 +3,7 @@
 #include "actors/coordinator/http.h"
 #include "actors/coordinator/hub.h"
 #include "actors/coordinator/lease.h"
+#include "actors/coordinator/outlets.h"
 #include "actors/coordinator/writer.h"
 #include "base/clock.h"
 #include "base/file.h"
@@ -11,6 +12,7 @@
 #include <errno.h>
 
 #define STORE_WAIT_NS (12 * SECOND) /* For a reader that has the store open. */
+#define EXPORT_DRAIN_NS (3 * SECOND)
 #define STALL_AFTER_NS (30 * SECOND)
 
 struct coordinator {
@@ -21,6 +23,7 @@ struct coordinator {
     struct hub *hub;
     struct service *service;
     struct query_pool *queries;
+    struct outlets *outlets;
     struct http *http;
 };
 
@@ -71,6 +74,11 @@ static int start_actors(struct coordinator *coordinator, struct error *err)
     };
     int rc = writer_start(coordinator->writer, hub, err);
     if (rc == 0)
+        rc = outlets_start(&(struct outlets_config){&config->export, config->data,
+                                                    coordinator->store, writer,
+                                                    coordinator->service},
+                           &coordinator->outlets, err);
+    if (rc == 0)
         rc = hub_start(coordinator->hub, &hub_config, err);
     if (rc == 0)
         rc = http_start(&coordinator->http_listener, &config->http, config->data,
@@ -118,6 +126,11 @@ int coordinator_status(struct coordinator *coordinator, struct status *status, s
 
 void coordinator_stop(struct coordinator *coordinator)
 {
+    coordinator_stop_by(coordinator, clock_monotonic_ns() + EXPORT_DRAIN_NS);
+}
+
+void coordinator_stop_by(struct coordinator *coordinator, uint64_t deadline_ns)
+{
     if (!coordinator)
         return;
     if (coordinator->lease >= 0)
@@ -130,6 +143,8 @@ void coordinator_stop(struct coordinator *coordinator)
     file_close(&coordinator->http_listener);
     http_stop(coordinator->http);
     query_pool_free(coordinator->queries);
+    outlets_drain(coordinator->outlets, deadline_ns);
+    outlets_stop(coordinator->outlets);
     writer_free(coordinator->writer);
     hub_free(coordinator->hub);
     service_free(coordinator->service);

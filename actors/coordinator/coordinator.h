@@ -1,6 +1,7 @@
 /* The coordinator: it takes in what agents send, stores it, and answers readers. */
 #pragma once
 
+#include "actors/coordinator/export_config.h"
 #include "mesh/address.h"
 #include "mesh/key.h"
 #include "metrics/status.h"
@@ -12,6 +13,7 @@ struct coordinator_config {
     struct address listen;
     struct address http; /* An empty host is loopback here. */
     uint64_t stall_after_ns;
+    struct export_config export; /* It stays the caller's. */
     struct store_limits limits;
     bool listen_any_port, http_any_port; /* A port in use gives way to a free one. */
 };
@@ -34,6 +36,9 @@ int coordinator_status(struct coordinator *coordinator, struct status *status, s
 
 /* Commits what has arrived, closes the store and frees everything. Accepts NULL. */
 void coordinator_stop(struct coordinator *coordinator);
+
+/* The same, but export has until a monotonic deadline to finish, instead of a few seconds. */
+void coordinator_stop_by(struct coordinator *coordinator, uint64_t deadline_ns);
 
 /* Whether a live coordinator owns the folder, and if so where. */
 bool coordinator_find(const char *data, struct address *address);

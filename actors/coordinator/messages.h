@@ -2,8 +2,10 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/hash.h"
 #include "base/memory.h"
 #include "mesh/actor.h"
+#include "store/follow.h"
 
 enum coordinator_message {
     /* To the hub: a struct buffer with a frame for the peer that the tag names. */
@@ -24,6 +26,8 @@ enum coordinator_message {
     WRITER_IMPORT_EVENTS,
     /* To the writer, an errand: store a struct job_note. */
     WRITER_ADD_NOTE,
+    /* To the writer: a struct bookmark to store, in place of one of that name that still waits. */
+    WRITER_SAVE_BOOKMARK,
     /* Hub to a query actor: a struct buffer with a reader's frame, tagged with that peer. */
     QUERY_ANSWER,
 };
@@ -40,6 +44,7 @@ static inline const char *coordinator_message_name(int type)
         [WRITER_IMPORT] = "import",
         [WRITER_IMPORT_EVENTS] = "import_events",
         [WRITER_ADD_NOTE] = "add_note",
+        [WRITER_SAVE_BOOKMARK] = "save_bookmark",
         [QUERY_ANSWER] = "answer",
     };
     return names[type];
@@ -60,4 +65,22 @@ static inline int post_frame(struct actor *actor, int type, uint64_t peer, struc
                               .destroy = frame_payload_free};
     *frame = (struct buffer){0};
     return actor_post(actor, message);
+}
+
+static inline void bookmark_payload_free(void *bookmark)
+{
+    buffer_free(&((struct bookmark *)bookmark)->state);
+    free(bookmark);
+}
+
+/* Takes the state's bytes. The name must last as long as the writer. */
+static inline int post_bookmark(struct actor *writer, struct bookmark *bookmark)
+{
+    struct message message = {.type = WRITER_SAVE_BOOKMARK,
+                              .tag = hash_text(0, bookmark->name),
+                              .payload = xmemdup(bookmark, sizeof(*bookmark)),
+                              .destroy = bookmark_payload_free,
+                              .replaces = true};
+    bookmark->state = (struct buffer){0};
+    return actor_post(writer, message);
 }

@@ -255,6 +255,12 @@ static int handle(void *state, struct message *message, struct error *err)
         return 0;
     }
     commit(writer);
+    if (message->type == WRITER_SAVE_BOOKMARK) {
+        struct error why; /* The next one makes up for it. */
+        if (store_save_bookmark(writer->store, message->payload, &why) < 0 && !writer->failing)
+            log_error(&why);
+        return 0;
+    }
     struct errand *errand = message->payload;
     if (message->type == WRITER_ADD_DUMP) {
         errand->rc = add_dump(writer->store, errand->request, &errand->error);
