@@ -226,11 +226,25 @@ static void print_locals(struct output *out, const struct dump_group *group,
     tallies_clear(&names);
 }
 
+static bool has_locals(const struct dump_group *group)
+{
+    const struct dump_frame *last = NULL;
+    for (size_t i = 0; i < group->members.count; i++) {
+        const struct dump_thread *thread = group->members.items[i].thread;
+        for (size_t j = 0; thread->frames.items != last && j < thread->frames.count; j++)
+            if (thread->frames.items[j].locals.count)
+                return true;
+        last = thread->frames.items;
+    }
+    return false;
+}
+
 static void print_frames(struct output *out, const struct dump_group *group, bool plumbing)
 {
     struct shown_stack *stacks = xcalloc(group->members.count, sizeof(*stacks));
     size_t count = group->stack.frames.count;
-    for (size_t i = 0; i < group->members.count; i++) {
+    bool locals = has_locals(group);
+    for (size_t i = 0; locals && i < group->members.count; i++) {
         dump_thread_show(group->members.items[i].thread, plumbing, &stacks[i]);
         count = MIN(count, stacks[i].frames.count);
     }
@@ -246,7 +260,8 @@ static void print_frames(struct output *out, const struct dump_group *group, boo
             buffer_printf(&text, "[%zu times] ", repeats);
         label_append(&text, frame);
         print_line(out, frame->kind == FRAME_PYTHON ? STYLE_PLAIN : STYLE_DIM, 4, &text);
-        print_locals(out, group, stacks, depth);
+        if (locals)
+            print_locals(out, group, stacks, depth);
     }
     if (!count) {
         buffer_puts(&text, "[no frames]");

@@ -56,6 +56,9 @@ static void print_summary(struct output *out, const char *prefix, const struct p
     buffer_printf(&text, ", %.1f%% truncated, %" PRIu64 " lost",
                   truncated ? 100 * (double)truncated / (double)profile->total : 0,
                   profile->lost_samples);
+    if (profile->widened)
+        buffer_puts(
+            &text, "\nWhere a stack's ranks are scattered, RANKS spans the lowest to the highest.");
     buffer_printf(&out->text, "%s%s\n", prefix, text.data);
     buffer_free(&text);
 }

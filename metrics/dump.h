@@ -27,6 +27,7 @@ struct dump_thread {
     char os_state;         /* The letter in /proc/PID/stat, or 0 if unknown. */
     bool active, owns_gil;
     ARRAY(struct dump_frame) frames; /* Innermost first, with the interpreter's plumbing. */
+    atomic_uint *sharers; /* If set, `frames` belongs to this many threads and must not change. */
 };
 
 struct process_dump {
@@ -45,6 +46,15 @@ struct dump_request {
     bool python_only, locals;
     uint64_t timeout_ns;
 };
+
+/* Gives `to`, which has no frames, those of `from`. Most of a large job has the same few stacks. */
+void dump_thread_share(struct dump_thread *to, struct dump_thread *from);
+
+/* Frees what one thread holds. */
+void dump_thread_clear(struct dump_thread *thread);
+
+/* A copy that shares its frames with `from`. */
+struct process_dump process_dump_copy(struct process_dump *from);
 
 /* Frees what one process holds. */
 void process_dump_clear(struct process_dump *process);

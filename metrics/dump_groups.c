@@ -57,17 +57,29 @@ static const struct dump_thread *find_main_thread(const struct process_dump *pro
     return process->threads.items;
 }
 
-static uint64_t group_key(struct group_member member, enum thread_class class,
-                          const struct shown_stack *stack)
+/* A hash of the frames that are shown. `known` has those of stacks that threads share. */
+static uint64_t shown_key(const struct dump_thread *thread, bool plumbing, struct index *known)
+{
+    uint64_t key = index_get(known, (uintptr_t)thread->sharers);
+    if (key)
+        return key;
+    struct shown_stack stack = {0};
+    dump_thread_show(thread, plumbing, &stack);
+    for (size_t i = 0; i < stack.frames.count; i++)
+        key = hash_pair(key, stack.frames.items[i]->frame->id);
+    free(stack.frames.items);
+    if (thread->sharers && key)
+        index_set(known, (uintptr_t)thread->sharers, key);
+    return key;
+}
+
+static uint64_t group_key(struct group_member member, enum thread_class class, uint64_t shown)
 {
     char state = member.thread->os_state;
     bool held = state == 'D' || state == 'T' || state == 't';
     const struct process *process = &member.process->dump.process;
     const uint64_t traits[] = {class, process->role, process->rank < 0, held ? (uint64_t)state : 0};
-    uint64_t key = hash_bytes(hash_text(0, member.process->job), traits, sizeof(traits));
-    for (size_t i = 0; i < stack->frames.count; i++)
-        key = hash_pair(key, stack->frames.items[i]->frame->id);
-    return key;
+    return hash_bytes(hash_text(shown, member.process->job), traits, sizeof(traits));
 }
 
 static int compare_groups(const void *left, const void *right)
@@ -86,7 +98,7 @@ static int compare_groups(const void *left, const void *right)
     return COMPARE(first->thread, second->thread);
 }
 
-static void add_process(struct dump_groups *groups, struct index *positions,
+static void add_process(struct dump_groups *groups, struct index *positions, struct index *known,
                         const struct host_process *host, bool plumbing)
 {
     const struct process_dump *process = &host->dump;
@@ -96,13 +108,11 @@ static void add_process(struct dump_groups *groups, struct index *positions,
         enum thread_class class = is_idle(member.thread) ? THREAD_IDLE_HELPER : THREAD_OTHER;
         if (member.thread == main_thread)
             class = process->process.role == ROLE_RANK ? THREAD_RANK_MAIN : THREAD_WORKER_MAIN;
-        struct shown_stack stack = {0};
-        dump_thread_show(member.thread, plumbing, &stack);
-        uint64_t key = group_key(member, class, &stack);
-        if (index_get(positions, key)) {
-            free(stack.frames.items);
-        } else {
-            *ARRAY_PUSH(&groups->groups) = (struct dump_group){.class = class, .stack = stack};
+        uint64_t key = group_key(member, class, shown_key(member.thread, plumbing, known));
+        if (!index_get(positions, key)) {
+            struct dump_group *added = ARRAY_PUSH(&groups->groups);
+            added->class = class;
+            dump_thread_show(member.thread, plumbing, &added->stack);
             index_set(positions, key, groups->groups.count);
         }
         struct dump_group *group = &groups->groups.items[index_get(positions, key) - 1];
@@ -114,11 +124,12 @@ static void add_process(struct dump_groups *groups, struct index *positions,
 
 void dump_groups_make(struct dump_groups *groups, const struct job_dump *dump, bool plumbing)
 {
-    struct index positions = {0};
+    struct index positions = {0}, known = {0};
     for (size_t i = 0; i < dump->processes.count; i++)
         if (!dump->processes.items[i].dump.error)
-            add_process(groups, &positions, &dump->processes.items[i], plumbing);
+            add_process(groups, &positions, &known, &dump->processes.items[i], plumbing);
     index_free(&positions);
+    index_free(&known);
     if (groups->groups.count)
         qsort(groups->groups.items, groups->groups.count, sizeof(struct dump_group),
               compare_groups);

@@ -14,6 +14,18 @@ void job_dump_add_absence(struct job_dump *dump, const struct rankset *ranks, co
     rankset_add_all(&dump->missing, ranks);
 }
 
+void job_dump_copy(struct job_dump *to, struct job_dump *from)
+{
+    *to = *from;
+    memset(&to->missing, 0, sizeof(to->missing));
+    memset(&to->absences, 0, sizeof(to->absences));
+    to->processes.capacity = from->processes.count;
+    to->processes.items =
+        xmemdup(from->processes.items, from->processes.count * sizeof(struct host_process));
+    for (size_t i = 0; i < from->processes.count; i++)
+        to->processes.items[i].dump = process_dump_copy(&from->processes.items[i].dump);
+}
+
 static int compare_processes(const void *left, const void *right)
 {
     const struct host_process *first = left, *second = right;

@@ -36,6 +36,9 @@ struct job_dump {
 /* Counts ranks as missing. */
 void job_dump_add_absence(struct job_dump *dump, const struct rankset *ranks, const char *reason);
 
+/* Copies all but the absences. The two share their frames. */
+void job_dump_copy(struct job_dump *to, struct job_dump *from);
+
 void job_dump_sort(struct job_dump *dump);
 
 /* Frees what it holds, and leaves it zeroed. */

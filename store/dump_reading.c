@@ -10,6 +10,7 @@
 struct loader {
     struct store *store;
     struct index frames; /* By id, so that ranks share them. */
+    struct index stacks; /* By id, each as a thread with no locals. */
     size_t frame_count;
 };
 
@@ -49,23 +50,37 @@ static struct frame *share_frame(struct loader *loader, sqlite3_stmt *row)
     return frame_retain(known);
 }
 
-static void load_frames(struct loader *loader, const char *dump_id, struct dump_thread *thread)
+static void load_frames(struct loader *loader, uint64_t stack, struct dump_thread *thread)
 {
     struct store *store = loader->store;
     sqlite3_stmt *row = SELECT(store,
                                "SELECT name, filename, module, short_filename, line, is_entry"
-                               "  FROM pyspy_frames WHERE dump_id = ? AND thread_id = ?"
-                               "  ORDER BY frame_depth",
-                               TEXT(dump_id), UNSIGNED(thread->thread_id));
+                               "  FROM raw_dump_frames WHERE stack = ? ORDER BY frame_depth",
+                               INT(stack));
     while (database_next(store, row))
         *ARRAY_PUSH(&thread->frames) =
             (struct dump_frame){.frame = share_frame(loader, row), .is_entry = column_int(row, 5)};
     loader->frame_count += thread->frames.count;
+}
 
-    row = SELECT(store,
-                 "SELECT frame_depth, name, repr, addr, arg FROM pyspy_local_variables"
-                 "  WHERE dump_id = ? AND thread_id = ? ORDER BY frame_depth",
-                 TEXT(dump_id), UNSIGNED(thread->thread_id));
+static void share_frames(struct loader *loader, uint64_t stack, struct dump_thread *thread)
+{
+    struct dump_thread *known = index_find(&loader->stacks, stack);
+    if (!known) {
+        known = NEW(struct dump_thread);
+        load_frames(loader, stack, known);
+        index_put(&loader->stacks, stack, known);
+    }
+    dump_thread_share(thread, known);
+}
+
+static void load_locals(struct store *store, const char *dump_id, struct dump_thread *thread)
+{
+    sqlite3_stmt *row =
+        SELECT(store,
+               "SELECT frame_depth, name, repr, addr, arg FROM pyspy_local_variables"
+               "  WHERE dump_id = ? AND thread_id = ? ORDER BY frame_depth",
+               TEXT(dump_id), UNSIGNED(thread->thread_id));
     while (database_next(store, row)) {
         if (column_uint(row, 0) >= thread->frames.count)
             continue;
@@ -80,10 +95,14 @@ static void load_frames(struct loader *loader, const char *dump_id, struct dump_
 
 static void load_threads(struct loader *loader, struct host_process *process)
 {
-    sqlite3_stmt *row = SELECT(loader->store,
-                               "SELECT thread_id, os_thread_id, thread_name, active, owns_gil"
-                               "  FROM pyspy_stack_traces WHERE dump_id = ?",
-                               TEXT(process->dump_id));
+    bool has_locals =
+        EXECUTE(loader->store, "SELECT 1 FROM pyspy_local_variables WHERE dump_id = ?",
+                TEXT(process->dump_id));
+    sqlite3_stmt *row =
+        SELECT(loader->store,
+               "SELECT thread_id, os_thread_id, thread_name, active, owns_gil, stack"
+               "  FROM raw_dump_threads WHERE dump_id = ?",
+               TEXT(process->dump_id));
     while (database_next(loader->store, row)) {
         struct dump_thread *thread = ARRAY_PUSH(&process->dump.threads);
         *thread = (struct dump_thread){.thread_id = column_unsigned(row, 0),
@@ -91,7 +110,9 @@ static void load_threads(struct loader *loader, struct host_process *process)
                                        .name = column_copy(row, 2),
                                        .active = column_int(row, 3),
                                        .owns_gil = column_int(row, 4)};
-        load_frames(loader, process->dump_id, thread);
+        (has_locals ? load_frames : share_frames)(loader, column_uint(row, 5), thread);
+        if (has_locals)
+            load_locals(loader->store, process->dump_id, thread);
     }
 }
 
@@ -132,6 +153,9 @@ int store_read_dump(struct store *store, const char *request_id, const struct se
         error_advise(&why, "The column request_id of the table `dumps` has those that are.");
         database_fail(store, -ENOENT, &why);
     }
+    INDEX_EACH (slot, &loader.stacks)
+        dump_thread_clear(slot->pointer);
+    index_free_with_values(&loader.stacks);
     index_free(&loader.frames);
     job_dump_sort(dump);
     return database_end(store, err);

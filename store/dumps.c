@@ -1,6 +1,7 @@
 #include "store/dumps.h"
 
 #include "base/clock.h"
+#include "base/hash.h"
 #include "metrics/dump_groups.h"
 #include "store/database.h"
 #include "wire/import_codec.h"
@@ -20,49 +21,63 @@ static void add_header(struct store *store, const char *dump_id, int32_t pid, co
             INT(clock_wall_ns() / MICROSECOND), INT(pid), TEXT(binary), TEXT(proc_ref));
 }
 
-/* Writes the thread's own row, and none of its frames. */
-static void add_thread(struct store *store, const char *dump_id,
-                       const struct imported_thread *thread)
+static uint64_t hash_optional(uint64_t hash, const char *text)
 {
-    EXECUTE(store, "INSERT INTO pyspy_stack_traces VALUES (?, ?, ?, ?, ?, ?, ?)", TEXT(dump_id),
-            INT(thread->pid), UNSIGNED(thread->thread_id), TEXT(thread->name),
-            thread->has_os_thread_id ? UNSIGNED(thread->os_thread_id) : TEXT(NULL),
-            INT(thread->active), INT(thread->owns_gil));
+    return text ? hash_text(hash, text) : hash_pair(hash, 0);
 }
 
-static void add_frame(struct store *store, const char *dump_id, uint64_t thread_id, size_t depth,
-                      const struct imported_frame *frame)
+/* Stores the frames unless an equal stack is there, and returns the stack's id. */
+static uint64_t add_stack(struct store *store, const struct imported_thread *thread)
 {
-    EXECUTE(store, "INSERT INTO pyspy_frames VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", TEXT(dump_id),
-            UNSIGNED(thread_id), INT(depth), TEXT(frame->name), TEXT(frame->filename),
-            TEXT(frame->module), TEXT(frame->short_filename), INT(frame->line),
-            INT(frame->is_entry));
-    for (size_t i = 0; i < frame->locals.count; i++) {
-        const struct dump_local *local = &frame->locals.items[i];
-        EXECUTE(store, "INSERT INTO pyspy_local_variables VALUES (?, ?, ?, ?, ?, ?, ?)",
-                TEXT(dump_id), UNSIGNED(thread_id), INT(depth),
-                TEXT(local->name ? local->name : ""), UNSIGNED(local->addr), INT(local->arg),
-                TEXT(local->repr));
+    uint64_t hash = 0;
+    for (size_t i = 0; i < thread->frames.count; i++) {
+        const struct imported_frame *frame = &thread->frames.items[i];
+        hash = hash_pair(hash, (uint64_t)(uint32_t)frame->line << 1 | frame->is_entry);
+        const char *texts[] = {frame->name, frame->filename, frame->module, frame->short_filename};
+        for (size_t j = 0; j < LENGTH(texts); j++)
+            hash = hash_optional(hash, texts[j]);
+    }
+    uint64_t id = hash_to_id(hash);
+    if (EXECUTE(store, "SELECT 1 FROM raw_dump_frames WHERE stack = ?", INT(id)))
+        return id;
+    for (size_t depth = 0; depth < thread->frames.count; depth++) {
+        const struct imported_frame *frame = &thread->frames.items[depth];
+        EXECUTE(store, "INSERT INTO raw_dump_frames VALUES (?, ?, ?, ?, ?, ?, ?, ?)", INT(id),
+                INT(depth), TEXT(frame->name), TEXT(frame->filename), TEXT(frame->module),
+                TEXT(frame->short_filename), INT(frame->line), INT(frame->is_entry));
+    }
+    return id;
+}
+
+static void add_thread(struct store *store, const char *dump_id,
+                       const struct imported_thread *thread, uint64_t stack)
+{
+    EXECUTE(store, "INSERT INTO raw_dump_threads VALUES (?, ?, ?, ?, ?, ?, ?, ?)", TEXT(dump_id),
+            INT(thread->pid), UNSIGNED(thread->thread_id), TEXT(thread->name),
+            thread->has_os_thread_id ? UNSIGNED(thread->os_thread_id) : TEXT(NULL),
+            INT(thread->active), INT(thread->owns_gil), INT(stack));
+    for (size_t depth = 0; depth < thread->frames.count; depth++) {
+        const struct imported_frame *frame = &thread->frames.items[depth];
+        for (size_t i = 0; i < frame->locals.count; i++) {
+            const struct dump_local *local = &frame->locals.items[i];
+            EXECUTE(store, "INSERT INTO pyspy_local_variables VALUES (?, ?, ?, ?, ?, ?, ?)",
+                    TEXT(dump_id), UNSIGNED(thread->thread_id), INT(depth),
+                    TEXT(local->name ? local->name : ""), UNSIGNED(local->addr), INT(local->arg),
+                    TEXT(local->repr));
+        }
     }
 }
 
-static void add_live_thread(struct store *store, const char *dump_id, int32_t pid,
-                            const struct dump_thread *thread)
+/* Returns whether any of them has locals. */
+static bool borrow_frames(const struct dump_thread *thread, struct imported_thread *borrower)
 {
-    add_thread(store, dump_id,
-               &(struct imported_thread){.pid = pid,
-                                         .thread_id = thread->thread_id,
-                                         .os_thread_id = thread->os_thread_id,
-                                         .has_os_thread_id = thread->os_thread_id,
-                                         .active = thread->active,
-                                         .owns_gil = thread->owns_gil,
-                                         .name = thread->name});
+    bool has_locals = false;
     struct shown_stack shown = {0};
     dump_thread_show(thread, false, &shown);
     for (size_t depth = 0; depth < shown.frames.count; depth++) {
         const struct dump_frame *entry = shown.frames.items[depth];
         const struct frame *frame = entry->frame;
-        struct imported_frame borrowed = {
+        *ARRAY_PUSH(&borrower->frames) = (struct imported_frame){
             .name = (char *)frame->name,
             .filename = (char *)frame->filename,
             .module = (char *)(frame->kind == FRAME_NATIVE ? frame->filename : NULL),
@@ -71,13 +86,36 @@ static void add_live_thread(struct store *store, const char *dump_id, int32_t pi
             .is_entry = entry->is_entry,
             .locals = {entry->locals.items, entry->locals.count, 0},
         };
-        add_frame(store, dump_id, thread->thread_id, depth, &borrowed);
+        has_locals |= entry->locals.count > 0;
     }
     free(shown.frames.items);
+    return has_locals;
+}
+
+/* `stacks` has the ids of the stacks that threads share, if they have no locals. */
+static void add_live_thread(struct store *store, const char *dump_id, int32_t pid,
+                            const struct dump_thread *thread, struct index *stacks)
+{
+    struct imported_thread borrowed = {.pid = pid,
+                                       .thread_id = thread->thread_id,
+                                       .os_thread_id = thread->os_thread_id,
+                                       .has_os_thread_id = thread->os_thread_id,
+                                       .active = thread->active,
+                                       .owns_gil = thread->owns_gil,
+                                       .name = thread->name};
+    uint64_t stack = index_get(stacks, (uintptr_t)thread->sharers);
+    if (!stack) {
+        bool has_locals = borrow_frames(thread, &borrowed);
+        stack = add_stack(store, &borrowed);
+        if (thread->sharers && !has_locals)
+            index_set(stacks, (uintptr_t)thread->sharers, stack);
+    }
+    add_thread(store, dump_id, &borrowed, stack);
+    free(borrowed.frames.items);
 }
 
 static void add_live_dump(struct store *store, const char *request_id,
-                          const struct dump_entry *entry)
+                          const struct dump_entry *entry, struct index *stacks)
 {
     const struct process *process = &entry->process->process;
     sqlite3_stmt *row = SELECT(store,
@@ -94,7 +132,8 @@ static void add_live_dump(struct store *store, const char *request_id,
             INT_IF(in_job, process->rank), TEXT(entry->host), TEXT(role_name(process->role)),
             TEXT(request_id));
     for (size_t i = 0; i < entry->process->threads.count; i++)
-        add_live_thread(store, entry->dump_id, process->pid, &entry->process->threads.items[i]);
+        add_live_thread(store, entry->dump_id, process->pid, &entry->process->threads.items[i],
+                        stacks);
     free(job);
     free(proc_ref);
 }
@@ -102,10 +141,12 @@ static void add_live_dump(struct store *store, const char *request_id,
 int store_add_dumps(struct store *store, const char *request_id, const struct dump_entry *entries,
                     size_t count, struct error *err)
 {
+    struct index stacks = {0};
     database_begin(store, STORE_WRITE);
     for (size_t i = 0; i < count; i++)
         if (!entries[i].process->error)
-            add_live_dump(store, request_id, &entries[i]);
+            add_live_dump(store, request_id, &entries[i], &stacks);
+    index_free(&stacks);
     return database_end(store, err);
 }
 
@@ -116,9 +157,7 @@ static void add_imported_dump(struct store *store, const struct import *import,
     EXECUTE(store, "INSERT INTO dumps (dump_id) VALUES (?)", TEXT(dump->dump_id));
     for (size_t i = 0; i < dump->threads.count; i++) {
         const struct imported_thread *thread = &dump->threads.items[i];
-        add_thread(store, dump->dump_id, thread);
-        for (size_t depth = 0; depth < thread->frames.count; depth++)
-            add_frame(store, dump->dump_id, thread->thread_id, depth, &thread->frames.items[depth]);
+        add_thread(store, dump->dump_id, thread, add_stack(store, thread));
     }
 }
 

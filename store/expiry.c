@@ -18,8 +18,6 @@ static const char *const deletions[] = {
     health_deletion,
     "DELETE FROM raw_incidents WHERE id IN"
     "  (SELECT id FROM raw_incidents WHERE end_ns < ?1 LIMIT ?2)",
-    "DELETE FROM pyspy_dumps WHERE rowid IN"
-    "  (SELECT rowid FROM pyspy_dumps WHERE timestamp_us < ?1 / 1000 LIMIT ?2)",
 };
 
 /* A process whose end nobody saw was last heard of with its agent. */
@@ -30,6 +28,27 @@ static bool delete_rows(struct store *store, const char *sql, uint64_t before_ns
 {
     EXECUTE(store, sql, INT(before_ns), INT(ROWS_PER_STEP));
     return !store->failure && sqlite3_changes(store->db) == ROWS_PER_STEP;
+}
+
+static bool has_dumps(struct store *store, uint64_t before_ns)
+{
+    return EXECUTE(store, "SELECT 1 FROM pyspy_dumps WHERE timestamp_us < ? / 1000",
+                   INT(before_ns));
+}
+
+static bool delete_dumps(struct store *store, uint64_t before_ns)
+{
+    if (!has_dumps(store, before_ns))
+        return false;
+    delete_rows(store,
+                "DELETE FROM pyspy_dumps WHERE rowid IN"
+                "  (SELECT rowid FROM pyspy_dumps WHERE timestamp_us < ?1 / 1000 LIMIT ?2)",
+                before_ns);
+    if (has_dumps(store, before_ns))
+        return true;
+    EXECUTE(store,
+            "DELETE FROM raw_dump_frames WHERE stack NOT IN (SELECT stack FROM raw_dump_threads)");
+    return false;
 }
 
 static bool delete_windows(struct store *store, uint64_t before_ns)
@@ -105,7 +124,7 @@ bool expire_all(struct store *store, uint64_t before_ns, uint64_t now_ns)
     bool more = false;
     for (size_t i = 0; i < LENGTH(deletions); i++)
         more |= delete_rows(store, deletions[i], before_ns);
-    if (more || delete_processes(store, before_ns))
+    if (more || delete_dumps(store, before_ns) || delete_processes(store, before_ns))
         return true;
     EXECUTE(store, "DELETE FROM raw_agents WHERE seen_ns < ?",
             INT(MIN(before_ns, now_ns - MIN(now_ns, CURSOR_KEPT_NS))));
@@ -118,16 +137,16 @@ bool expire_all(struct store *store, uint64_t before_ns, uint64_t now_ns)
 uint64_t expiry_oldest(struct store *store)
 {
     return (uint64_t)EXECUTE(
-        store,
-        "SELECT min(max(time, 1)) FROM (SELECT min(end_ns) AS time FROM raw_rollups"
-        "  UNION ALL SELECT min(end_ns) FROM raw_windows WHERE fine = 0"
-        "  UNION ALL SELECT min(end_ns) FROM raw_windows WHERE fine = 1"
-        "  UNION ALL SELECT min(end_ns) FROM raw_health"
-        "  UNION ALL SELECT min(end_ns) FROM raw_incidents"
-        "  UNION ALL SELECT min(timestamp_us) * 1000 FROM pyspy_dumps"
-        "  UNION ALL SELECT min(stored_ns) FROM raw_sessions"
-        "  UNION ALL SELECT min(end_ns) FROM raw_processes WHERE role != 0"
-        "  UNION ALL SELECT * FROM (SELECT stored_ns FROM raw_markers ORDER BY id LIMIT 1))");
+        store, "SELECT min(max(time, 1)) FROM (SELECT min(end_ns) AS time FROM raw_rollups"
+               "  UNION ALL SELECT min(end_ns) FROM raw_windows WHERE fine = 0"
+               "  UNION ALL SELECT min(end_ns) FROM raw_windows WHERE fine = 1"
+               "  UNION ALL SELECT min(end_ns) FROM raw_health"
+               "  UNION ALL SELECT min(end_ns) FROM raw_incidents"
+               "  UNION ALL SELECT min(timestamp_us) * 1000 FROM pyspy_dumps"
+               "  UNION ALL SELECT min(stored_ns) FROM raw_sessions"
+               "  UNION ALL SELECT min(end_ns) FROM raw_processes WHERE role != 0"
+               "  UNION ALL SELECT * FROM (SELECT stored_ns FROM raw_markers WHERE id > 0"
+               "    ORDER BY id LIMIT 1))");
 }
 
 uint64_t expiry_time_freeing(struct store *store, uint64_t bytes)

@@ -151,16 +151,22 @@ static const char *const steps[] = {
     "  dump_id TEXT PRIMARY KEY, timestamp_us INTEGER NOT NULL, pid INTEGER NOT NULL,"
     "  binary TEXT NOT NULL, proc_ref TEXT NOT NULL) STRICT;"
 
-    "CREATE TABLE pyspy_stack_traces ("
+    /* Threads with equal frames share them, as `stack`: a hash of those. */
+    "CREATE TABLE raw_dump_threads ("
     "  dump_id TEXT NOT NULL, pid INTEGER NOT NULL, thread_id ANY NOT NULL, thread_name TEXT,"
-    "  os_thread_id ANY, active INTEGER NOT NULL, owns_gil INTEGER NOT NULL) STRICT;"
-    "CREATE INDEX pyspy_stack_traces_by_thread ON pyspy_stack_traces (dump_id, thread_id);"
+    "  os_thread_id ANY, active INTEGER NOT NULL, owns_gil INTEGER NOT NULL,"
+    "  stack INTEGER NOT NULL) STRICT;"
+    "CREATE INDEX raw_dump_threads_by_id ON raw_dump_threads (dump_id, thread_id);"
+    "CREATE TABLE raw_dump_frames ("
+    "  stack INTEGER, frame_depth INTEGER, name TEXT NOT NULL, filename TEXT NOT NULL,"
+    "  module TEXT, short_filename TEXT, line INTEGER NOT NULL, is_entry INTEGER NOT NULL,"
+    "  PRIMARY KEY (stack, frame_depth)) STRICT, WITHOUT ROWID;"
 
-    "CREATE TABLE pyspy_frames ("
-    "  dump_id TEXT NOT NULL, thread_id ANY NOT NULL, frame_depth INTEGER NOT NULL,"
-    "  name TEXT NOT NULL, filename TEXT NOT NULL, module TEXT, short_filename TEXT,"
-    "  line INTEGER NOT NULL, is_entry INTEGER NOT NULL) STRICT;"
-    "CREATE INDEX pyspy_frames_by_depth ON pyspy_frames (dump_id, thread_id, frame_depth);"
+    "CREATE VIEW pyspy_stack_traces AS SELECT"
+    "  dump_id, pid, thread_id, thread_name, os_thread_id, active, owns_gil FROM raw_dump_threads;"
+    "CREATE VIEW pyspy_frames AS SELECT"
+    "  dump_id, thread_id, frame_depth, name, filename, module, short_filename, line, is_entry"
+    "  FROM raw_dump_threads JOIN raw_dump_frames USING (stack);"
 
     "CREATE TABLE pyspy_local_variables ("
     "  dump_id TEXT NOT NULL, thread_id ANY NOT NULL, frame_depth INTEGER NOT NULL,"
@@ -170,8 +176,7 @@ static const char *const steps[] = {
 
     "CREATE TRIGGER pyspy_dumps_take_threads AFTER DELETE ON pyspy_dumps BEGIN"
     "  DELETE FROM dumps WHERE dump_id = old.dump_id;"
-    "  DELETE FROM pyspy_stack_traces WHERE dump_id = old.dump_id;"
-    "  DELETE FROM pyspy_frames WHERE dump_id = old.dump_id;"
+    "  DELETE FROM raw_dump_threads WHERE dump_id = old.dump_id;"
     "  DELETE FROM pyspy_local_variables WHERE dump_id = old.dump_id; END;"
 
     "CREATE VIEW processes AS SELECT" PROCESS_COLUMNS ","

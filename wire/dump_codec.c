@@ -1,4 +1,7 @@
-/* Ranks mostly share their frames, so a document lists each once, and threads give positions. */
+/*
+ * Ranks mostly share their frames, so a document lists each once, and threads give positions. A
+ * thread with the stack of an earlier one gives only the number of that stack.
+ */
 #include "wire/dump_codec.h"
 
 #include "base/hash.h"
@@ -16,26 +19,48 @@ enum {
 };
 
 struct frame_table {
-    ARRAY(struct frame *) frames;
-    struct index positions; /* To a position plus one. Only when packing. */
+    ARRAY(struct frame *) frames; /* Borrowed. */
+
+    /* When packing: to a position plus one, from a frame or a stack, by address and by hash. */
+    struct index positions, stack_positions;
+    size_t stack_count;
+
+    /* When unpacking. */
+    struct dump_cache *cache;
+    ARRAY(struct dump_thread *) stacks;
 };
 
 static uint64_t position_in(struct frame_table *table, struct frame *frame)
 {
+    uint64_t position = index_get(&table->positions, (uintptr_t)frame);
+    if (position)
+        return position - 1;
     uint64_t key = hash_text(frame->id, frame->filename); /* An id leaves out a binary's folder. */
-    if (!index_get(&table->positions, key)) {
-        *ARRAY_PUSH(&table->frames) = frame_retain(frame);
-        index_set(&table->positions, key, table->frames.count);
+    if (!(position = index_get(&table->positions, key))) {
+        *ARRAY_PUSH(&table->frames) = frame;
+        position = table->frames.count;
+        index_set(&table->positions, key, position);
     }
-    return index_get(&table->positions, key) - 1;
+    index_set(&table->positions, (uintptr_t)frame, position);
+    return position - 1;
 }
 
 static void table_free(struct frame_table *table)
 {
-    for (size_t i = 0; i < table->frames.count; i++)
-        frame_release(table->frames.items[i]);
     free(table->frames.items);
+    free(table->stacks.items);
     index_free(&table->positions);
+    index_free(&table->stack_positions);
+}
+
+void dump_cache_clear(struct dump_cache *cache)
+{
+    INDEX_EACH (slot, &cache->stacks)
+        dump_thread_clear(slot->pointer);
+    INDEX_EACH (slot, &cache->frames)
+        frame_release(slot->pointer);
+    index_free_with_values(&cache->stacks);
+    index_free(&cache->frames);
 }
 
 /* Writes the table and then `rest`, a record that refers to it, and frees both. */
@@ -55,8 +80,16 @@ static void seal(struct frame_table *table, struct buffer *rest, struct buffer *
 static struct record unseal(struct packed *packed, struct span bytes, struct frame_table *table)
 {
     struct record in = packed_open(packed, bytes);
-    for (struct record list = record_list(&in, FRAMES_MAX); record_more(&list);)
-        *ARRAY_PUSH(&table->frames) = unpack_frame(&list);
+    for (struct record list = record_list(&in, FRAMES_MAX); record_more(&list);) {
+        struct record again = list;
+        uint64_t key = record_digest(&list);
+        struct frame *frame = index_find(&table->cache->frames, key);
+        if (!frame) {
+            frame = unpack_frame(&again);
+            index_put(&table->cache->frames, key, frame);
+        }
+        *ARRAY_PUSH(&table->frames) = frame;
+    }
     return record_array(&in);
 }
 
@@ -86,16 +119,9 @@ static void unpack_locals(struct record *in, struct dump_frame *frame)
     }
 }
 
-static void pack_thread(struct buffer *out, struct frame_table *table,
+static void pack_frames(struct buffer *out, struct frame_table *table,
                         const struct dump_thread *thread)
 {
-    pack_array(out, 7);
-    pack_uint(out, thread->thread_id);
-    pack_uint(out, thread->os_thread_id);
-    pack_text(out, thread->name);
-    pack_int(out, thread->os_state & 0x7f);
-    pack_bool(out, thread->active);
-    pack_bool(out, thread->owns_gil);
     size_t values = thread->frames.count;
     for (size_t i = 0; i < thread->frames.count; i++)
         values += thread->frames.items[i].has_locals;
@@ -111,17 +137,62 @@ static void pack_thread(struct buffer *out, struct frame_table *table,
     }
 }
 
-static void unpack_thread(struct record *in, const struct frame_table *table,
+/* The number of an earlier, equal stack. Or else 0, and then `frames` has this one. */
+static uint64_t find_stack(struct frame_table *table, const struct dump_thread *thread,
+                           struct buffer *frames)
+{
+    struct index *positions = &table->stack_positions;
+    uint64_t earlier = index_get(positions, (uintptr_t)thread->sharers);
+    if (earlier)
+        return earlier;
+    pack_frames(frames, table, thread);
+    uint64_t key = hash_bytes(0, frames->data, frames->size) | 1; /* No address is odd. */
+    if (!(earlier = index_get(positions, key)))
+        index_set(positions, key, ++table->stack_count);
+    if (thread->sharers)
+        index_set(positions, (uintptr_t)thread->sharers, index_get(positions, key));
+    return earlier;
+}
+
+static void pack_thread(struct buffer *out, struct frame_table *table,
+                        const struct dump_thread *thread)
+{
+    pack_array(out, 8);
+    pack_uint(out, thread->thread_id);
+    pack_uint(out, thread->os_thread_id);
+    pack_text(out, thread->name);
+    pack_int(out, thread->os_state & 0x7f);
+    pack_bool(out, thread->active);
+    pack_bool(out, thread->owns_gil);
+    struct buffer frames = {0};
+    uint64_t earlier = find_stack(table, thread, &frames);
+    if (earlier)
+        pack_nil(out);
+    else
+        buffer_append(out, frames.data, frames.size);
+    pack_uint(out, earlier);
+    buffer_free(&frames);
+}
+
+/* Equal for equal stacks, in any document that is read with the same cache. */
+static uint64_t stack_key(struct record list, const struct frame_table *table)
+{
+    uint64_t key = 0;
+    while (record_more(&list)) {
+        uint64_t code = record_uint(&list), position = code >> FLAG_BITS;
+        if (position < table->frames.count)
+            code = (uintptr_t)table->frames.items[position] << FLAG_BITS | code % BIT(FLAG_BITS);
+        key = hash_pair(key, code);
+        if (code & FLAG_LOCALS)
+            key = hash_pair(key, record_digest(&list));
+    }
+    return key;
+}
+
+static void unpack_frames(struct record list, const struct frame_table *table,
                           struct dump_thread *thread)
 {
-    struct record fields = record_array(in);
-    thread->thread_id = record_uint(&fields);
-    thread->os_thread_id = record_uint(&fields);
-    thread->name = record_string(&fields);
-    thread->os_state = (char)record_int(&fields, 0, 0x7f);
-    thread->active = record_bool(&fields);
-    thread->owns_gil = record_bool(&fields);
-    for (struct record list = record_array(&fields); record_more(&list);) {
+    while (record_more(&list)) {
         uint64_t code = record_uint(&list);
         if (!record_require(&list, code >> FLAG_BITS < table->frames.count &&
                                        thread->frames.count < STACK_DEPTH_MAX))
@@ -136,6 +207,33 @@ static void unpack_thread(struct record *in, const struct frame_table *table,
     }
 }
 
+static void unpack_thread(struct record *in, struct frame_table *table, struct dump_thread *thread)
+{
+    struct record fields = record_array(in);
+    thread->thread_id = record_uint(&fields);
+    thread->os_thread_id = record_uint(&fields);
+    thread->name = record_string(&fields);
+    thread->os_state = (char)record_int(&fields, 0, 0x7f);
+    thread->active = record_bool(&fields);
+    thread->owns_gil = record_bool(&fields);
+    struct record frames = record_array(&fields);
+    int64_t earlier = record_int(&fields, 0, (int64_t)table->stacks.count);
+    if (earlier) {
+        dump_thread_share(thread, table->stacks.items[earlier - 1]);
+        return;
+    }
+    uint64_t key = stack_key(frames, table);
+    struct dump_thread *stack = index_find(&table->cache->stacks, key);
+    if (!stack) {
+        stack = NEW(struct dump_thread);
+        unpack_frames(frames, table, stack);
+        /* What a failed document left half read must not pass for the stack of a sound one. */
+        index_put(&table->cache->stacks, in->document->failed ? (uintptr_t)stack : key, stack);
+    }
+    *ARRAY_PUSH(&table->stacks) = stack;
+    dump_thread_share(thread, stack);
+}
+
 static void pack_process_dump(struct buffer *out, struct frame_table *table,
                               const struct process_dump *process)
 {
@@ -148,7 +246,7 @@ static void pack_process_dump(struct buffer *out, struct frame_table *table,
         pack_thread(out, table, &process->threads.items[i]);
 }
 
-static void unpack_process_dump(struct record *in, const struct frame_table *table,
+static void unpack_process_dump(struct record *in, struct frame_table *table,
                                 struct process_dump *process)
 {
     struct record fields = record_array(in);
@@ -195,8 +293,16 @@ void dump_encode(const struct dump *dump, struct buffer *out)
 
 int dump_decode(struct span bytes, struct dump *dump)
 {
+    struct dump_cache cache = {0};
+    int rc = dump_decode_sharing(bytes, &cache, dump);
+    dump_cache_clear(&cache);
+    return rc;
+}
+
+int dump_decode_sharing(struct span bytes, struct dump_cache *cache, struct dump *dump)
+{
     struct packed packed;
-    struct frame_table table = {0};
+    struct frame_table table = {.cache = cache};
     struct record in = unseal(&packed, bytes, &table);
     for (struct record list = record_list(&in, PROCESSES_MAX); record_more(&list);)
         unpack_process_dump(&list, &table, ARRAY_PUSH(&dump->processes));
@@ -250,7 +356,8 @@ void job_dump_encode(const struct job_dump *dump, struct buffer *out)
 int job_dump_decode(struct span bytes, struct job_dump *dump)
 {
     struct packed packed;
-    struct frame_table table = {0};
+    struct dump_cache cache = {0};
+    struct frame_table table = {.cache = &cache};
     struct record in = unseal(&packed, bytes, &table);
     for (struct record list = record_list(&in, PROCESSES_MAX); record_more(&list);) {
         struct record fields = record_array(&list);
@@ -267,6 +374,7 @@ int job_dump_decode(struct span bytes, struct job_dump *dump)
         RECORD_TEXT(&fields, absence->reason);
         rankset_add_all(&dump->missing, &absence->ranks);
     }
+    dump_cache_clear(&cache);
     table_free(&table);
     return packed_close(&packed);
 }

@@ -1,6 +1,7 @@
 #include "wire/pack.h"
 
 #include "base/cursor.h"
+#include "base/hash.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -251,4 +252,36 @@ struct cursor record_cursor(struct record *in)
     size_t size;
     const void *bytes = record_bytes(in, &size);
     return cursor_over(bytes, size);
+}
+
+static uint64_t digest(uint64_t hash, const msgpack_object *value)
+{
+    const msgpack_object_union *via = &value->via;
+    hash += value->type;
+    switch (value->type) {
+    case MSGPACK_OBJECT_ARRAY:
+        for (size_t i = 0; i < via->array.size; i++)
+            hash = digest(hash, &via->array.ptr[i]);
+        return hash_pair(hash, via->array.size);
+    case MSGPACK_OBJECT_STR:
+        return hash_bytes(hash, via->str.ptr, via->str.size);
+    case MSGPACK_OBJECT_BIN:
+        return hash_bytes(hash, via->bin.ptr, via->bin.size);
+    case MSGPACK_OBJECT_BOOLEAN:
+        return hash_pair(hash, via->boolean);
+    case MSGPACK_OBJECT_NIL:
+    case MSGPACK_OBJECT_MAP: /* No record can read these two. */
+    case MSGPACK_OBJECT_EXT:
+        return hash_pair(hash, 0);
+    default:
+        return hash_pair(hash, via->u64);
+    }
+}
+
+uint64_t record_digest(struct record *in)
+{
+    if (!in->left)
+        return 0;
+    in->left--;
+    return digest(0, in->next++);
 }

@@ -76,6 +76,9 @@ void record_text(struct record *in, char *to, size_t capacity);
 #define RECORD_TEXT(in, field) record_text(in, field, sizeof(field))
 char *record_string(struct record *in);
 
+/* Steps over the next value, and returns a hash of it. */
+uint64_t record_digest(struct record *in);
+
 /* Points into the input. Never NULL. */
 const void *record_bytes(struct record *in, size_t *size);
 struct cursor record_cursor(struct record *in);

@@ -129,12 +129,13 @@ static int carry_out(struct plan *plan, struct actor *hub, const struct job_dump
         write_question(plan->visits.items[i], request, round.timeout_ns, &round.questions[i]);
     int rc = errand_run(hub, HUB_FAN_OUT, &round, err);
 
+    struct dump_cache cache = {0};
     for (size_t i = 0; i < plan->visits.count; i++) {
         struct question *question = &round.questions[i];
         struct visit *visit = plan->visits.items[i];
         struct dump *answer = NEW(struct dump);
         if (question->outcome == OUTCOME_ANSWERED &&
-            dump_decode(span_of(&question->reply), answer) == 0)
+            dump_decode_sharing(span_of(&question->reply), &cache, answer) == 0)
             add_answer(dump, visit, answer);
         else
             add_absent(dump, visit, question->outcome);
@@ -143,6 +144,7 @@ static int carry_out(struct plan *plan, struct actor *hub, const struct job_dump
         buffer_free(&question->reply);
         free(visit->targets.items);
     }
+    dump_cache_clear(&cache);
     free(round.questions);
     free(plan->visits.items);
     index_free_with_values(&plan->by_agent);

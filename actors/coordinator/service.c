@@ -13,10 +13,14 @@
 
 #include <errno.h>
 
+#define DUMP_STORED_AT_ONCE_MAX 1024 /* Processes. A larger dump is answered first. */
+
 struct service {
     struct store *store;
     struct actor *hub, *writer;
     struct journal *journal;
+
+    atomic_uint dumps_unstored;
 
     pthread_mutex_t lock; /* Guards the rest. */
     struct store *readers[SERVICE_READERS_MAX];
@@ -71,6 +75,13 @@ int service_busy(struct error *err)
     fail_because(err, -EAGAIN, "the coordinator is busy with other requests");
     error_advise(err, "Try again in a moment.");
     return -EAGAIN;
+}
+
+/* So that whoever has been given a dump finds it in the store. The writer works in order. */
+static void await_dumps(struct service *service)
+{
+    if (atomic_load(&service->dumps_unstored))
+        errand_run(service->writer, WRITER_ADD_DUMP, &(struct job_dump){0}, NULL);
 }
 
 /* Lends one of the first `limit` readers. */
@@ -163,6 +174,7 @@ static int fetch_live(void *argument, const struct rankset *ranks, const char *h
 int service_query(struct service *service, const struct query_request *request, struct table *table,
                   struct error *err)
 {
+    await_dumps(service);
     struct live_context context = {.hub = service->hub, .request = request};
     int rc = borrow(service, SERVICE_SLOW_MAX, &context.reader, err);
     if (rc < 0)
@@ -172,9 +184,43 @@ int service_query(struct service *service, const struct query_request *request, 
     return give_back(service, context.reader, rc);
 }
 
+/* An errand that nobody waits for. */
+struct late_dump {
+    struct errand errand;
+    struct job_dump dump;
+    struct service *service;
+};
+
+static void finish_late_dump(void *payload)
+{
+    struct late_dump *late = payload;
+    if (late->errand.rc < 0)
+        log_line("a dump was shown but not stored: %s", late->errand.error.message);
+    atomic_fetch_sub(&late->service->dumps_unstored, 1);
+    job_dump_clear(&late->dump);
+    free(late);
+}
+
+/* Returns false if the writer is still busy with another, or cannot take it. */
+static bool keep_dump_later(struct service *service, struct job_dump *dump)
+{
+    if (atomic_load(&service->dumps_unstored))
+        return false;
+    atomic_fetch_add(&service->dumps_unstored, 1);
+    struct late_dump *late = NEW(struct late_dump);
+    late->service = service;
+    late->errand.request = &late->dump;
+    job_dump_copy(&late->dump, dump);
+    return actor_post(service->writer, (struct message){.type = WRITER_ADD_DUMP,
+                                                        .payload = late,
+                                                        .destroy = finish_late_dump}) == 0;
+}
+
 /* A full disk is often why the job hangs, so the dump is still shown if it cannot be stored. */
 static void keep_dump(struct service *service, struct job_dump *dump)
 {
+    if (dump->processes.count > DUMP_STORED_AT_ONCE_MAX && keep_dump_later(service, dump))
+        return;
     struct error why;
     if (errand_run(service->writer, WRITER_ADD_DUMP, dump, &why) >= 0)
         return;
@@ -220,6 +266,7 @@ int service_import_events(struct service *service, struct span events, struct er
 int service_stored_dump(struct service *service, const char *request_id,
                         const struct selection *selection, struct job_dump *dump, struct error *err)
 {
+    await_dumps(service);
     struct store *reader;
     int rc = borrow(service, SERVICE_SLOW_MAX, &reader, err);
     return rc < 0 ? rc
