@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -34,7 +35,13 @@ int daemon_configure_coordinator(struct coordinator_config *config, const struct
         .http.port = HTTP_PORT,
         .http_any_port = !options->http,
         .stall_after_ns = options->stall_after_ns,
+        .limits = {options->retention_ns, options->max_disk_bytes},
     };
+    if (options->max_disk_bytes < MAX_DISK_MIN) {
+        fail_because(err, -EINVAL, "--max-disk is too small for a store");
+        error_advise(err, "Give it at least %dM.", (int)(MAX_DISK_MIN / MIB));
+        return -EINVAL;
+    }
     int rc = options->listen ? address_parse(&config->listen, options->listen, MESH_PORT, err) : 0;
     if (rc == 0 && options->http)
         rc = address_parse(&config->http, options->http, HTTP_PORT, err);

@@ -79,6 +79,10 @@ const struct flag flags[] = {
      "Only some of profiles,metrics,logs,phases", 0},
     {"stall-after", RUN | COORDINATOR, FLAG_DURATION, AT(stall_after_ns), "DURATION", "30s",
      "How long without progress counts as a hang", 0},
+    {"retention", RUN | COORDINATOR, FLAG_DURATION, AT(retention_ns), "DURATION", "7d",
+     "How long data is kept", 0},
+    {"max-disk", RUN | COORDINATOR, FLAG_SIZE, AT(max_disk_bytes), "SIZE", "10G",
+     "Near this the oldest data is rolled up and dropped", 0},
 
     {"type", PROFILE, FLAG_CHOICE, AT(type), "cpu|off_cpu|wall", "cpu", "Which time to count", 0},
     {"format", PROFILE, FLAG_CHOICE, AT(format), "text|folded|svg|speedscope|pprof", "text",

@@ -44,6 +44,7 @@ struct options {
     const char *listen, *http;
     const char *otlp, *otlp_signals;
     uint64_t stall_after_ns;
+    uint64_t retention_ns, max_disk_bytes;
 
     struct pid_option pids;
     const char *cgroup, *host, *spool;
