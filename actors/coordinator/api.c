@@ -1,6 +1,7 @@
 #include "actors/coordinator/api.h"
 
 #include "actors/coordinator/assets.h"
+#include "actors/coordinator/outlets.h"
 #include "base/clock.h"
 #include "wire/dump_json.h"
 #include "wire/grid_json.h"
@@ -8,6 +9,7 @@
 #include "wire/marker_formats.h"
 #include "wire/profile_formats.h"
 #include "wire/profile_tree.h"
+#include "wire/prometheus.h"
 #include "wire/status_codec.h"
 #include "wire/table_formats.h"
 #include "wire/totals_json.h"
@@ -92,15 +94,17 @@ static int get_profile(struct service *service, const struct api_options *option
         {"folded", "text/plain; charset=utf-8", profile_write_folded},
         {"svg", "image/svg+xml", profile_write_svg},
         {"speedscope", JSON, profile_write_speedscope},
+        {"pprof", "application/octet-stream", profile_write_pprof},
     };
     size_t format = 0;
     while (format < LENGTH(formats) && strcmp(formats[format].name, options->format) != 0)
         format++;
     if (format == LENGTH(formats))
-        return unknown_format(options, "json, tree, folded, svg or speedscope", err);
+        return unknown_format(options, "json, tree, folded, svg, speedscope or pprof", err);
 
     struct profile_request request = {
         .selection = options->selection, .type = options->type, .plumbing = options->plumbing};
+    request.with_breakdown = formats[format].write == profile_write_pprof;
     memcpy(request.phase, options->phase, sizeof(request.phase));
     struct profile profile = {0}, against = {0};
     bool compared = options->against.ranges.count;
@@ -217,8 +221,17 @@ static int post_query(struct service *service, const struct api_options *options
     return rc;
 }
 
+static int get_scrape(struct service *service, const struct api_options *options,
+                      struct api_response *response, struct error *err)
+{
+    struct scrape_request request = {options->selection, options->by_rank, options->base_units};
+    response->content_type = PROMETHEUS_CONTENT_TYPE;
+    return outlets_scrape(service_outlets(service), &request, &response->body, err);
+}
+
 static const struct route routes[] = {
     {"GET", HEALTH_PATH, "", get_health},
+    {"GET", "/metrics", WHICH "by units ", get_scrape},
     {"GET", "/v1/status", WHICH WHEN, get_status},
     {"GET", "/v1/jobs", "job " WHEN, get_jobs},
     {"GET", "/v1/grid", WHICH "measure ", get_grid},

@@ -78,6 +78,7 @@ static int start_actors(struct coordinator *coordinator, struct error *err)
                                                     coordinator->store, writer,
                                                     coordinator->service},
                            &coordinator->outlets, err);
+    service_set_outlets(coordinator->service, coordinator->outlets);
     if (rc == 0)
         rc = hub_start(coordinator->hub, &hub_config, err);
     if (rc == 0)

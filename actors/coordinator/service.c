@@ -19,6 +19,7 @@ struct service {
     struct store *store;
     struct actor *hub, *writer;
     struct journal *journal;
+    struct outlets *outlets;
 
     atomic_uint dumps_unstored;
 
@@ -47,6 +48,16 @@ struct service *service_new(struct store *store, struct actor *hub, struct actor
 struct journal *service_journal(const struct service *service)
 {
     return service->journal;
+}
+
+void service_set_outlets(struct service *service, struct outlets *outlets)
+{
+    service->outlets = outlets;
+}
+
+struct outlets *service_outlets(const struct service *service)
+{
+    return service->outlets;
 }
 
 void service_cancel(struct service *service)

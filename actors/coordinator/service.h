@@ -18,12 +18,17 @@
     12 /* Of those, how many can be busy with anything but status.                                 \
         */
 
+struct outlets;
 struct service;
 
 /* With only a store it serves one thread, from that alone. It owns none of its arguments. */
 struct service *service_new(struct store *store, struct actor *hub, struct actor *writer,
                             struct journal *journal);
 struct journal *service_journal(const struct service *service);
+
+/* Set before any reader is served. */
+void service_set_outlets(struct service *service, struct outlets *outlets);
+struct outlets *service_outlets(const struct service *service);
 
 /* Makes calls fail soon, those under way included. */
 void service_cancel(struct service *service);
