@@ -1,9 +1,11 @@
 /** The ranks and the time that every view but the overview shows. */
 
+import { useRows } from "../answers";
 import { moment, seconds } from "../format";
 import { change } from "../route";
 import { type Scope, spanParams } from "../scope";
 import { Choice, checkRanks, Field } from "./controls";
+import { Caveat } from "./states";
 
 const RECENT: [string, string][] = [
   ["1m", "1 min"],
@@ -45,6 +47,25 @@ function Selection({ span: { from, to } }: Scope) {
   );
 }
 
+/** Says what retention has taken from the selected time. */
+function Thinned({ span }: Scope) {
+  const row = useRows<Record<string, number>>("SELECT * FROM retention", {}).data?.[0];
+  const losses = Object.entries({
+    kept_since_ns: "has been deleted",
+    ranks_since_ns: "is kept only as profiles of the whole job",
+    windows_since_ns: "is kept in windows of 10 minutes",
+  });
+  const [before, fate] =
+    losses
+      .map(([key, text]) => [(row?.[key] ?? 0) / 1e9, text] as const)
+      .find(([time]) => time > span.from) ?? [];
+  return before ? (
+    <Caveat>
+      What is older than {moment(before)} {fate}.
+    </Caveat>
+  ) : null;
+}
+
 export function Filters(scope: Scope & { withRanks: boolean }) {
   const { ranks, since = "", until } = scope.params;
   return (
@@ -65,6 +86,7 @@ export function Filters(scope: Scope & { withRanks: boolean }) {
         choose={(recent) => change({ since: recent, until: "" })}
       />
       <Selection {...scope} />
+      <Thinned {...scope} />
     </search>
   );
 }
