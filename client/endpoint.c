@@ -34,6 +34,11 @@ static const char *const names[ENDPOINT_SERIES] = {
     [PANICS] = "endpoint_actor_panic",
 };
 
+static bool is_histogram(size_t metric)
+{
+    return metric % METRICS_PER_VERB == LATENCY;
+}
+
 /* Its text is an empty name, and then the labels that its series get. */
 struct rs_endpoint *rs_endpoint(const char *method, const char *actor)
 {
@@ -41,50 +46,72 @@ struct rs_endpoint *rs_endpoint(const char *method, const char *actor)
     return (void *)rs_symbol_labelled(NAME_ENDPOINT, "", labels);
 }
 
-__attribute__((cold)) static const struct symbol *define_series(struct symbol *endpoint,
-                                                                size_t metric)
+static const struct symbol *find_series(struct symbol *endpoint, size_t metric)
 {
-    if (!endpoint)
-        return NULL;
+    const struct symbol *series = endpoint ? LOAD(endpoint->series[metric]) : NULL;
+    if (series || !endpoint)
+        return series;
     const char *labels[5] = {0}, *word = endpoint->text;
     for (size_t i = 0; i < 4; i++)
         labels[i] = word += strlen(word) + 1;
-    enum name_kind kind = metric % METRICS_PER_VERB == LATENCY ? NAME_HISTOGRAM : NAME_COUNTER;
-    const struct symbol *series = rs_symbol_labelled(kind, names[metric], labels);
+    enum name_kind kind = is_histogram(metric) ? NAME_HISTOGRAM : NAME_COUNTER;
+    series = rs_symbol_labelled(kind, names[metric], labels);
     STORE(endpoint->series[metric], series);
+    STORE(endpoint->series_ids[metric], series ? (uint16_t)series->id : 0);
     return series;
 }
 
-static inline const struct symbol *series_of(struct rs_endpoint *handle, size_t metric)
+__attribute__((cold, noinline)) static void
+note_slowly(struct writer *writer, struct rs_endpoint *endpoint, size_t metric, double value)
 {
-    struct symbol *endpoint = (struct symbol *)handle;
-    const struct symbol *series = endpoint ? LOAD(endpoint->series[metric]) : NULL;
-    return series ? series : define_series(endpoint, metric);
+    const struct symbol *series = find_series((struct symbol *)endpoint, metric);
+    (is_histogram(metric) ? rs_cell_record : rs_cell_add)(writer, series, value);
 }
 
-static inline void note_start(struct writer *writer, struct rs_endpoint *endpoint,
-                              enum rs_verb verb, int64_t size)
+HOT const struct cell *cell_of(const struct writer *writer, const struct rs_endpoint *endpoint,
+                               size_t metric)
+{
+    const struct symbol *symbol = (const struct symbol *)endpoint;
+    return symbol ? writer->cells[LOAD(symbol->series_ids[metric])] : NULL;
+}
+
+HOT void note_one(struct writer *writer, struct rs_endpoint *endpoint, size_t metric)
+{
+    if (!cell_try_add(cell_of(writer, endpoint, metric), 1))
+        note_slowly(writer, endpoint, metric, 1);
+}
+
+HOT void note_value(struct writer *writer, struct rs_endpoint *endpoint, size_t metric,
+                    double value)
+{
+    if (!cell_try_record(cell_of(writer, endpoint, metric), value))
+        note_slowly(writer, endpoint, metric, value);
+}
+
+HOT void note_start(struct writer *writer, struct rs_endpoint *endpoint, enum rs_verb verb,
+                    int64_t size)
 {
     if (size >= 0)
-        rs_cell_record(writer, series_of(endpoint, MESSAGE_SIZE), (double)size);
+        note_value(writer, endpoint, MESSAGE_SIZE, (double)size);
     if (verb != RS_BROADCAST)
-        rs_cell_add(writer, series_of(endpoint, METRIC(verb, STARTS)), 1);
+        note_one(writer, endpoint, METRIC(verb, STARTS));
 }
 
-static inline void note_outcome(struct writer *writer, struct rs_endpoint *endpoint,
-                                enum rs_verb verb, double latency_us, enum rs_outcome outcome)
+HOT void note_outcome(struct writer *writer, struct rs_endpoint *endpoint, enum rs_verb verb,
+                      double latency_us, enum rs_outcome outcome)
 {
     if (verb != RS_BROADCAST)
-        rs_cell_record(writer, series_of(endpoint, METRIC(verb, LATENCY)), latency_us);
+        note_value(writer, endpoint, METRIC(verb, LATENCY), latency_us);
     else if (outcome == RS_OK)
-        rs_cell_add(writer, series_of(endpoint, METRIC(verb, STARTS)), 1);
-    if (outcome == RS_ERROR || outcome == RS_PANIC)
-        rs_cell_add(writer, series_of(endpoint, METRIC(verb, ERRORS)), 1);
+        note_one(writer, endpoint, METRIC(verb, STARTS));
+    if (outcome != RS_ERROR && outcome != RS_PANIC)
+        return;
+    note_one(writer, endpoint, METRIC(verb, ERRORS));
     if (outcome == RS_PANIC && verb == RS_HANDLE)
-        rs_cell_add(writer, series_of(endpoint, PANICS), 1);
+        note_one(writer, endpoint, PANICS);
 }
 
-static struct rs_request begin(struct rs_endpoint *endpoint, enum rs_verb verb, int64_t size)
+HOT struct rs_request begin(struct rs_endpoint *endpoint, enum rs_verb verb, int64_t size)
 {
     struct writer *writer = rs_writer();
     if (writer)
@@ -92,7 +119,7 @@ static struct rs_request begin(struct rs_endpoint *endpoint, enum rs_verb verb, 
     return (struct rs_request){endpoint, verb, rs_clock_ns(CLOCK_MONOTONIC)};
 }
 
-static void finish(const struct rs_request *request, enum rs_outcome outcome)
+HOT void finish(const struct rs_request *request, enum rs_outcome outcome)
 {
     if (!request->endpoint)
         return;

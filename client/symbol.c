@@ -9,7 +9,7 @@
 #define SLOTS 16384 /* More than all three tables hold, so a search always ends. */
 
 static struct symbol *_Atomic slots[SLOTS];
-static _Atomic uint32_t series_count, endpoint_count, path_count = 1;
+static _Atomic uint32_t series_count = 1, endpoint_count, path_count = 1;
 
 size_t rs_text_fit(const char *text, size_t capacity)
 {

@@ -16,10 +16,12 @@
 
 struct symbol {
     enum name_kind kind;
-    uint32_t id; /* Its position among the series, or among the paths. */
+    uint32_t id; /* Its position among the series, or among the paths; from 1. */
     size_t size;
     const char *text;
-    const struct symbol *_Atomic series[]; /* Of an endpoint, each defined on first use. */
+    /* Of an endpoint. Each is defined on first use, and has the id 0 until then. */
+    _Atomic uint16_t series_ids[ENDPOINT_SERIES];
+    const struct symbol *_Atomic series[];
 };
 
 /* The text of a symbol, in the making. */

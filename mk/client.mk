@@ -20,8 +20,8 @@ client: $(BUILD)/librankscope.so $(BUILD)/librankscope.a $(BUILD)/rankscope.pc
 
 $(BUILD)/library/%.o: %.c
 	@mkdir -p $(@D) && echo "  CC   $<"
-	@$(CC) -std=gnu11 -D_GNU_SOURCE -pthread -fPIC -fvisibility=hidden $(WARNINGS) $(CPPFLAGS) \
-		$(CFLAGS) -MD -MP -c -o $@ $<
+	@$(CC) -std=gnu11 -D_GNU_SOURCE -pthread -fPIC -fvisibility=hidden -ftls-model=initial-exec \
+		$(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
 
 # Threads call into it as they exit, so it is never unloaded.
 $(BUILD)/librankscope.so: $(CLIENT_OBJECTS)

@@ -26,7 +26,7 @@ static void list_ranks(struct store *store, int64_t id, struct stored_job *job)
         store,
         "SELECT p.id, seat, pid, naming, rank, local_rank, world_size, wait_status, start_ns,"
         "  end_ns, given_name, container, executable, agent, host, sum(samples),"
-        "  sum(lost_samples), max(iif(role = ?1, start_ns, NULL)) AS newest"
+        "  sum(lost_samples), max(iif(role = ?1, start_ns, NULL)) AS newest, step, phase"
         "  FROM raw_processes p JOIN raw_jobs j ON j.id = p.job WHERE job = ?2 AND attempt = ?3"
         "  GROUP BY rank HAVING newest IS NOT NULL ORDER BY rank",
         INT(ROLE_RANK), INT(id), INT(job->attempt));
@@ -57,6 +57,9 @@ static void list_ranks(struct store *store, int64_t id, struct stored_job *job)
         TEXT_COPY(rank->host, column_text(row, 14));
         rank->samples = column_uint(row, 15);
         rank->lost_samples = column_uint(row, 16);
+        rank->position.has_step = sqlite3_column_type(row, 18) != SQLITE_NULL;
+        rank->position.step = column_uint(row, 18);
+        TEXT_COPY(rank->position.phase, column_text(row, 19));
         if (rank->process.end_ns)
             read_ending(store, &rank->process);
     }

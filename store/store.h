@@ -71,6 +71,7 @@ struct stored_rank {
     uint64_t agent_id;
     char host[HOST_NAME_SIZE];
     uint64_t samples, lost_samples; /* On-CPU, of every holder of the rank and their workers. */
+    struct position position;
 };
 
 struct stored_job {

@@ -45,6 +45,9 @@ static void add_job(struct status *status, const struct stored_job *stored,
         rank->state = from->process.end_ns ? RANK_EXITED : RANK_UNREACHABLE;
         rank->pulse.samples = from->samples;
         rank->pulse.lost_samples = from->lost_samples;
+        rank->pulse.has_step = from->position.has_step;
+        rank->pulse.step = from->position.step;
+        TEXT_COPY(rank->pulse.phase, from->position.phase);
     }
     add_missing(job, selection, expected, stored->world_size - 1);
 }

@@ -1,8 +1,9 @@
 #include "probe/client/client.h"
 
 #include "base/text.h"
+#include "metrics/totals.h"
+#include "probe/client/ledger.h"
 #include "probe/client/phases.h"
-#include "probe/client/tally.h"
 #include "probe/procfs.h"
 
 #include <string.h>
@@ -10,12 +11,12 @@
 #define HISTORY_NS (500 * MILLISECOND) /* Samples wait for a fifth of this at most. */
 #define DROPS_MAX (UINT64_C(1) << 40)  /* Of one kind in one window. */
 #define SCOPES_PER_REGION (UINT64_C(1) << 48)
-#define LAST_REPORTS_MAX (REGION_BLOCKS * BLOCK_WORDS / TALLY_BUCKETS_MAX + 1)
+#define LAST_REPORTS_MAX (REGION_BLOCKS * BLOCK_WORDS / LEDGER_BUCKETS_MAX + 1)
 #define DROP_CORRUPT REGION_DROPS
 
 struct source {
     struct attachment *attachment;
-    struct tally tally;
+    struct ledger ledger;
     struct phases phases;
     struct ring events;
     uint64_t dropped[REGION_DROPS]; /* The region's counts when they were last reported. */
@@ -52,7 +53,7 @@ void client_attach(struct client **out, const struct process *process,
     uint64_t scope_base = client->sources.count * SCOPES_PER_REGION;
     struct source *source = ARRAY_PUSH(&client->sources);
     source->attachment = attachment;
-    source->tally.resumes = resumes;
+    source->ledger.resumes = resumes;
     source->events = (struct ring){.slots = region->events[0],
                                    .written = &region->header.events_written,
                                    .progress = &region->progress.events_read,
@@ -70,7 +71,7 @@ void client_free(struct client *client)
         return;
     for (size_t i = 0; i < client->sources.count; i++) {
         struct source *source = &client->sources.items[i];
-        tally_free(&source->tally);
+        ledger_free(&source->ledger);
         phases_free(&source->phases);
         attachment_release(source->attachment);
     }
@@ -193,7 +194,7 @@ static void report_drops(struct client *client, struct batch *batch)
             continue;
         struct series *series = ARRAY_PUSH(&batch->series);
         *series = (struct series){.process_id = client->process_id,
-                                  .name = xstrdup(CLIENT_DROPS),
+                                  .name = xstrdup(DROPPED_COUNTER),
                                   .value = (double)client->dropped[i]};
         *ARRAY_PUSH(&series->labels) = (struct label){xstrdup("what"), xstrdup(names[i])};
         client->dropped[i] = 0;
@@ -225,8 +226,8 @@ bool client_report(struct client *client, bool ended, struct batch *batch)
     for (size_t i = 0; i < client->sources.count; i++) {
         struct source *source = &client->sources.items[i];
         for (size_t left = ended ? LAST_REPORTS_MAX : 1; left--;)
-            if (tally_report(&source->tally, source->attachment->region, client->process_id, batch,
-                             &client->dropped[DROP_CORRUPT]))
+            if (ledger_report(&source->ledger, source->attachment->region, client->process_id,
+                              batch, &client->dropped[DROP_CORRUPT]))
                 break;
         phases_report(&source->phases, batch);
         ring_commit(&source->events);

@@ -6,7 +6,6 @@
 
 #define EVENTS_PER_SECOND 100
 #define EVENTS_BURST REGION_EVENTS
-#define CLIENT_DROPS "rankscope_dropped_total"
 
 struct client;
 

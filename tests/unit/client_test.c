@@ -2,6 +2,7 @@
 #include "client/rankscope.h"
 #include "client/writer.h"
 #include "metrics/histogram.h"
+#include "metrics/totals.h"
 #include "probe/client/client.h"
 #include "probe/client/offers.h"
 #include "probe/client/phases.h"
@@ -68,7 +69,7 @@ static void add_series(struct series *total, const struct batch *batch, const ch
 static double dropped(const struct batch *batch, const char *what)
 {
     struct series total = {0};
-    add_series(&total, batch, CLIENT_DROPS, what);
+    add_series(&total, batch, DROPPED_COUNTER, what);
     return total.value;
 }
 

@@ -67,9 +67,7 @@ class _Thread(threading.local):
 _thread = _Thread()
 _instrumented = threading.Lock()
 _requests: dict[int, tuple[Request, weakref.ref[Any]]] = {}  # By the id of their Work.
-_stepped: weakref.WeakSet[Any] = (
-    weakref.WeakSet()
-)  # The optimizers that have had their turn in this step.
+_stepped: dict[int, weakref.ref[Any]] = {}  # The optimizers that have had their turn in this step.
 _gradient_bytes: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 _gradient_sync = Endpoint("all_reduce", actor="DistributedDataParallel")
 
@@ -187,6 +185,10 @@ def _timing_gradient_sync(original: Callable[..., Any]) -> Callable[..., Any]:
 
     queue_callback = torch.autograd.Variable._execution_engine.queue_callback
 
+    @_uncompiled
+    def begin_later(request: Request, gradients: object) -> None:
+        queue_callback(request.__enter__)
+
     def backward(tensors: Any, *args: Any, **keywords: Any) -> Any:
         if is_dynamo_compiling() or not _thread.gradient_bytes:
             return original(tensors, *args, **keywords)
@@ -196,7 +198,7 @@ def _timing_gradient_sync(original: Callable[..., Any]) -> Callable[..., Any]:
         node = getattr(root, "grad_fn", None)
         if node is None or compiled_autograd.compiled_autograd_enabled:
             return original(tensors, *args, **keywords)
-        hook = node.register_prehook(_uncompiled(lambda _: queue_callback(request.__enter__)))
+        hook = node.register_prehook(functools.partial(begin_later, request))
         try:
             return _ending(request, original, tensors, *args, **keywords)
         finally:
@@ -221,10 +223,10 @@ def _after_step(optimizer: object, args: object, keywords: object) -> None:
     _thread.optimizer_frame = None
     _OPTIMIZER.__exit__(None)
     # Several optimizers that take turns make one step between them.
-    if not _stepped or optimizer in _stepped:
+    if id(optimizer) in _stepped or all(other() is None for other in _stepped.values()):
         _stepped.clear()
         step()
-    _stepped.add(optimizer)
+    _stepped[id(optimizer)] = weakref.ref(optimizer)
 
 
 def _instrument_distributed() -> None:

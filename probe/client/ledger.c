@@ -1,4 +1,4 @@
-#include "probe/client/tally.h"
+#include "probe/client/ledger.h"
 
 #include "base/cursor.h"
 #include "base/index.h"
@@ -11,7 +11,7 @@
     (UINT64_C(1) << 40) /* Of one bucket in one window: hours of doing nothing else. */
 
 struct reading {
-    struct tally *tally;
+    struct ledger *ledger;
     struct rs_region *region;
     struct index changes; /* Of struct series, by position and kind. */
     size_t buckets;
@@ -37,7 +37,7 @@ static struct series *change_of(struct reading *reading, uint32_t tag)
 static bool take_word(struct reading *reading, size_t block, size_t word, uint64_t *was,
                       uint64_t *is)
 {
-    uint64_t *reported = &reading->tally->reported.items[block].words[word];
+    uint64_t *reported = &reading->ledger->reported.items[block].words[word];
     *was = *reported;
     *is = LOAD(reading->region->blocks[block].words[word]);
     if (*is == *was)
@@ -191,25 +191,25 @@ static bool name_series(const struct region_name *name, struct series *series)
     return !in.failed && *series->name;
 }
 
-static void grow(struct tally *tally, const struct rs_region *region)
+static void grow(struct ledger *ledger, const struct rs_region *region)
 {
     size_t used = LOAD(region->header.blocks_used);
-    while (tally->reported.count < MIN(used, REGION_BLOCKS)) {
-        size_t block = tally->reported.count;
-        uint64_t *words = ARRAY_PUSH(&tally->reported)->words;
-        for (size_t i = 0; tally->resumes && i < BLOCK_WORDS; i++)
+    while (ledger->reported.count < MIN(used, REGION_BLOCKS)) {
+        size_t block = ledger->reported.count;
+        uint64_t *words = ARRAY_PUSH(&ledger->reported)->words;
+        for (size_t i = 0; ledger->resumes && i < BLOCK_WORDS; i++)
             words[i] = LOAD(region->progress.blocks[block][i]);
     }
-    tally->resumes = false;
+    ledger->resumes = false;
 }
 
-bool tally_report(struct tally *tally, struct rs_region *region, uint64_t process_id,
-                  struct batch *batch, uint64_t *corrupt)
+bool ledger_report(struct ledger *ledger, struct rs_region *region, uint64_t process_id,
+                   struct batch *batch, uint64_t *corrupt)
 {
-    struct reading reading = {.tally = tally, .region = region};
-    grow(tally, region);
+    struct reading reading = {.ledger = ledger, .region = region};
+    grow(ledger, region);
     /* Backwards, so that a summary is read after its buckets, and covers all that they count. */
-    for (size_t block = tally->reported.count; block--;) {
+    for (size_t block = ledger->reported.count; block--;) {
         uint32_t tag = LOAD(region->tags[block]);
         enum block_kind kind = TAG_KIND(tag);
         if (TAG_SERIES(tag) >= REGION_SERIES || kind > BLOCK_NEGATIVE)
@@ -218,7 +218,7 @@ bool tally_report(struct tally *tally, struct rs_region *region, uint64_t proces
             read_total(&reading, block, tag);
         else if (kind == BLOCK_SUMMARY)
             read_summary(&reading, block, tag);
-        else if (kind != BLOCK_UNUSED && reading.buckets < TALLY_BUCKETS_MAX)
+        else if (kind != BLOCK_UNUSED && reading.buckets < LEDGER_BUCKETS_MAX)
             read_octave(&reading, block, tag);
     }
     INDEX_EACH (slot, &reading.changes) {
@@ -237,10 +237,10 @@ bool tally_report(struct tally *tally, struct rs_region *region, uint64_t proces
     }
     index_free_with_values(&reading.changes);
     *corrupt += reading.corrupt;
-    return reading.buckets < TALLY_BUCKETS_MAX;
+    return reading.buckets < LEDGER_BUCKETS_MAX;
 }
 
-void tally_free(struct tally *tally)
+void ledger_free(struct ledger *ledger)
 {
-    free(tally->reported.items);
+    free(ledger->reported.items);
 }
