@@ -4,6 +4,11 @@
 
 #include <string.h>
 
+/* Events of a timeline, which still owns them. */
+struct event_refs {
+    ARRAY(const struct timeline_event *) events;
+};
+
 static int compare_owners(const struct party *a, const struct party *b)
 {
     int order = a->session_id && b->session_id ? strcmp(a->session_id, b->session_id) : 0;
@@ -84,14 +89,6 @@ static void pair(const struct timeline_event **events, size_t count, struct mark
     }
     free(stacks.items);
     index_free(&by_thread);
-}
-
-void replay_so_far(const struct timeline *timeline, struct marker_list *list,
-                   struct event_refs *open)
-{
-    const struct timeline_event **order = prepare(timeline, list);
-    pair(order, timeline->events.count, list, open);
-    free(order);
 }
 
 static void replay_rank(const struct timeline_event **events, size_t count,

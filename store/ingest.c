@@ -181,7 +181,7 @@ int store_ingest(struct store *store, const struct stored_agent *from, const str
         save_stacks(store, batch, &unseen, &jobs);
         save_windows(store, from->host, batch, &jobs);
         add_counts(store, batch);
-        marker_rows_ingest(store, batch, &jobs);
+        marker_rows_ingest(store, from->host, batch, &jobs);
     }
     index_free(&unseen);
     index_free(&jobs);

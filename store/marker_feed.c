@@ -9,46 +9,73 @@
 
 #define FEED_ROWS_MAX 100000 /* In one call, even if none of them is wanted. */
 
-/* NULL for an import, and for a process that turned out to be part of no job. */
-static struct marker_owner *find_owner(struct store *store, int64_t id, struct feed_entry *entry)
+static struct marker_owner *find_owner(struct store *store, int64_t id)
 {
+    if (id >= 0)
+        return marker_owner_find_process(store, (uint64_t)id);
     sqlite3_stmt *row =
-        id < 0 ? SELECT(store,
-                        "SELECT id, job, session_id FROM raw_sessions"
-                        "  WHERE id = -? AND import IS NULL",
-                        INT(id))
-               : SELECT(store,
-                        "SELECT " OWNER_COLUMNS ", p.container, p.attempt"
-                        "  FROM raw_processes p JOIN raw_jobs j ON j.id = p.job WHERE p.id = ?",
-                        INT(id));
-    if (!database_next(store, row))
-        return NULL;
-    struct marker_owner *owner = (id < 0 ? marker_owner_of_session : marker_owner_of_process)(row);
-    TEXT_COPY(entry->job, owner->job);
-    if (id >= 0) {
-        TEXT_COPY(entry->host, owner->host);
-        TEXT_COPY(entry->container, column_text(row, OWNER_COLUMN_COUNT));
-        entry->attempt = column_int32(row, OWNER_COLUMN_COUNT + 1);
-        entry->pid = owner->pid;
-    }
-    return owner;
+        SELECT(store, "SELECT id, job, session_id FROM raw_sessions WHERE id = -?", INT(id));
+    return database_next(store, row) ? marker_owner_of_session(row) : NULL;
 }
 
-static void load(struct store *store, int64_t owner_id, int64_t content, struct feed_entry *entry)
+/* Takes the list and the owner. Returns how many markers were wanted. */
+static size_t add_entry(struct marker_feed *feed, int64_t cursor, struct marker_owner *owner,
+                        unsigned hidden, struct marker_list *list)
 {
-    struct marker_owner *owner = find_owner(store, owner_id, entry);
-    if (!owner)
-        return;
-    if (content == ROW_START) {
-        marker_owner_add_start(owner, &entry->list);
-    } else if (content == ROW_END) {
-        marker_owner_add_open_phases(store, owner, &entry->list);
-        marker_owner_add_failure(owner, &entry->list);
-        marker_owner_add_stop(owner, &entry->list);
+    markers_select(list, &(struct marker_request){.hidden = hidden});
+    size_t count = list->markers.count;
+    if (count) {
+        struct feed_entry *entry = ARRAY_PUSH(&feed->entries);
+        *entry = (struct feed_entry){
+            .cursor = cursor, .attempt = owner->attempt, .pid = owner->pid, .list = *list};
+        TEXT_COPY(entry->job, owner->job);
+        TEXT_COPY(entry->host, owner->host ? owner->host : "");
+        TEXT_COPY(entry->container, owner->container ? owner->container : "");
     } else {
-        marker_owner_load_row(store, owner, entry->cursor, &entry->list);
+        marker_list_clear(list);
     }
     marker_owner_free(owner);
+    return count;
+}
+
+static size_t add_phases(struct store *store, int64_t row, struct marker_feed *feed)
+{
+    struct span_list spans = {0};
+    marker_rows_load_phases(store, row, &spans);
+    size_t count = 0;
+    for (size_t i = 0; i < spans.spans.count;) {
+        uint64_t id = spans.spans.items[i].process_id;
+        struct marker_owner *owner = marker_owner_find_process(store, id);
+        struct marker_list list = {0};
+        for (; i < spans.spans.count && spans.spans.items[i].process_id == id; i++)
+            if (owner)
+                marker_owner_add_phase(owner, &spans.spans.items[i], &list);
+        count += owner ? add_entry(feed, row, owner, 0, &list) : 0;
+    }
+    span_list_clear(&spans);
+    return count;
+}
+
+/* A process that turned out to be part of no job has no owner, and gives nothing. */
+static size_t add_row(struct store *store, sqlite3_stmt *row, unsigned hidden,
+                      struct marker_feed *feed)
+{
+    int64_t id = column_int(row, 0), content = column_int(row, 2);
+    if (content == ROW_PHASES)
+        return hidden & BIT(MARKER_PHASE) ? 0 : add_phases(store, id, feed);
+    struct marker_owner *owner = find_owner(store, column_int(row, 1));
+    if (!owner)
+        return 0;
+    struct marker_list list = {0};
+    if (content == ROW_START) {
+        marker_owner_add_start(owner, &list);
+    } else if (content == ROW_END) {
+        marker_owner_add_failure(owner, &list);
+        marker_owner_add_stop(owner, &list);
+    } else {
+        marker_owner_load_row(store, owner, id, &(struct selection){0}, &list);
+    }
+    return add_entry(feed, id, owner, hidden, &list);
 }
 
 int store_read_feed(struct store *store, const struct marker_request *request,
@@ -67,15 +94,8 @@ int store_read_feed(struct store *store, const struct marker_request *request,
     while (count < limit && database_next(store, row)) {
         if (until_ns && column_uint(row, 3) > until_ns && column_uint(row, 3) <= now_ns + SECOND)
             break;
-        struct feed_entry entry = {.cursor = cursor = column_int(row, 0)};
-        if (column_int(row, 2) != ROW_PHASES || !(request->hidden & BIT(MARKER_PHASE)))
-            load(store, column_int(row, 1), column_int(row, 2), &entry);
-        markers_select(&entry.list, &(struct marker_request){.hidden = request->hidden});
-        count += entry.list.markers.count;
-        if (entry.list.markers.count)
-            *ARRAY_PUSH(&feed->entries) = entry;
-        else
-            marker_list_clear(&entry.list);
+        cursor = column_int(row, 0);
+        count += add_row(store, row, request->hidden, feed);
     }
     int rc = database_end(store, err);
     if (rc < 0)

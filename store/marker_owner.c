@@ -2,9 +2,11 @@
 
 #include "metrics/status.h"
 #include "store/marker_rows.h"
-#include "wire/marker_codec.h"
 #include "wire/metadata.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/wait.h>
 
 #define OOM_REASON "killed by the kernel for lack of memory"
@@ -25,8 +27,20 @@ struct marker_owner *marker_owner_of_process(sqlite3_stmt *row)
         .oom_killed = column_int(row, 11) && column_int(row, 10) == SIGKILL,
         .start_ns = MAX(column_int(row, 12), 0),
         .end_ns = MAX(column_int(row, 13), 0),
+        .container = xstrdup(column_text(row, 14)),
+        .attempt = column_int32(row, 2),
     };
     return owner;
+}
+
+struct marker_owner *marker_owner_find_process(struct store *store, uint64_t id)
+{
+    sqlite3_stmt *row =
+        SELECT(store,
+               "SELECT " OWNER_COLUMNS
+               "  FROM raw_processes p JOIN raw_jobs j ON j.id = p.job WHERE p.id = ?",
+               INT(id));
+    return database_next(store, row) ? marker_owner_of_process(row) : NULL;
 }
 
 struct marker_owner *marker_owner_of_session(sqlite3_stmt *row)
@@ -46,6 +60,10 @@ void marker_owner_free(struct marker_owner *owner)
     free(owner->job);
     free(owner->party.session_id);
     free(owner->host);
+    free(owner->container);
+    INDEX_EACH (slot, &owner->processes)
+        marker_owner_free(slot->pointer);
+    index_free(&owner->processes);
     free(owner);
 }
 
@@ -130,35 +148,75 @@ static void adopt(const struct marker_owner *owner, struct marker *marker, size_
     marker->metadata = buffer_take(&metadata);
 }
 
-void marker_owner_add_open_phases(struct store *store, const struct marker_owner *owner,
-                                  struct marker_list *list)
+void marker_owner_add_phase(const struct marker_owner *owner, const struct phase_span *span,
+                            struct marker_list *list)
 {
-    int64_t end_ns =
-        owner->end_ns
-            ? owner->end_ns
-            : EXECUTE(store, "SELECT max(seen_ns) FROM raw_agents WHERE id = ?", INT(owner->agent));
-    struct timeline open = {0};
-    open_phases_load(store, (uint64_t)owner->id, &open);
-    for (size_t i = 0; i < open.events.count; i++) {
-        struct marker *span = markers_add_phase(list, &open.events.items[i], end_ns);
-        span->synthetic_end = true;
-        adopt(owner, span, i);
-    }
-    timeline_clear(&open);
+    char scope_id[24];
+    snprintf(scope_id, sizeof(scope_id), "%" PRIu64, span->scope_id);
+    struct timeline_event enter = {
+        .party = owner->party,
+        .timestamp_ns = span->start_ns,
+        .scope = {scope_id, (char *)span->path, (char *)span->thread_name, span->thread_id,
+                  (int64_t)MIN(span->sequence, INT64_MAX)},
+    };
+    markers_add_phase(list, &enter, span->end_ns)->synthetic_end = span->synthetic_end;
 }
 
-void marker_owner_load_row(struct store *store, const struct marker_owner *owner, int64_t row_id,
-                           struct marker_list *list)
+/* NULL unless it is of the host's job, and has a selected rank. */
+static const struct marker_owner *process_on(struct store *store, struct marker_owner *host,
+                                             uint64_t id, const struct selection *selection)
 {
-    sqlite3_stmt *row = SELECT(store, "SELECT data FROM raw_markers WHERE id = ?", INT(row_id));
-    if (!database_next(store, row))
-        return;
-    struct span data = {.data = sqlite3_column_blob(row, 0)};
-    data.size = (size_t)sqlite3_column_bytes(row, 0);
-    if (markers_decode(data, list) < 0) {
-        marker_list_clear(list);
-        database_fail_damaged(store, "a row of markers");
+    struct marker_owner *process = index_find(&host->processes, id);
+    if (!process) {
+        process = marker_owner_find_process(store, id);
+        process = process ? process : NEW(struct marker_owner);
+        index_put(&host->processes, id, process);
     }
+    return process->job && !strcmp(process->job, host->job) &&
+                   selection_has_rank(selection, process->party.rank)
+               ? process
+               : NULL;
+}
+
+static void add_phases(struct store *store, struct marker_owner *host, struct span_list *spans,
+                       const struct selection *selection, struct marker_list *list)
+{
+    for (size_t i = 0; i < spans->spans.count; i++) {
+        const struct phase_span *span = &spans->spans.items[i];
+        const struct marker_owner *process = process_on(store, host, span->process_id, selection);
+        if (process) {
+            marker_owner_add_phase(process, span, list);
+            list->markers.items[list->markers.count - 1].position = (uint32_t)i;
+        }
+    }
+    span_list_clear(spans);
+}
+
+void marker_owner_load_row(struct store *store, struct marker_owner *owner, int64_t row,
+                           const struct selection *selection, struct marker_list *list)
+{
+    if (owner->kind == OWNER_HOST) {
+        struct span_list spans = {0};
+        marker_rows_load_phases(store, row, &spans);
+        add_phases(store, owner, &spans, selection, list);
+        return;
+    }
+    marker_rows_load(store, row, list);
     for (size_t i = 0; i < list->markers.count; i++)
         adopt(owner, &list->markers.items[i], i);
+}
+
+void marker_owner_load_open(struct store *store, struct marker_owner *host,
+                            const struct selection *selection, struct marker_list *list)
+{
+    struct span_list spans = {0};
+    marker_rows_load_open(store, host->id, &spans);
+    for (size_t i = 0; i < spans.spans.count; i++) {
+        struct phase_span *span = &spans.spans.items[i];
+        const struct marker_owner *process = process_on(store, host, span->process_id, selection);
+        if (process)
+            span->end_ns = EXECUTE(store, "SELECT max(seen_ns) FROM raw_agents WHERE id = ?",
+                                   INT(process->agent));
+    }
+    add_phases(store, host, &spans, selection, list);
 }

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "store/marker_rows.h"
-#include "wire/protocol.h"
 
 #include <string.h>
 
@@ -75,7 +74,7 @@ static void push_earlier_row(struct store *store, const struct marker_request *r
                              struct marker_part part, struct marker_parts *parts)
 {
     struct period wanted = period_of(request);
-    if (part.owner->kind == OWNER_DAEMON)
+    if (part.owner->kind == OWNER_DAEMON || part.owner->kind == OWNER_HOST)
         wanted = (struct period){MAX(wanted.start_ns, part.owner->start_ns),
                                  MIN(wanted.end_ns, part.owner->end_ns)};
     sqlite3_stmt *row = SELECT(
@@ -96,47 +95,68 @@ static bool is_wanted(const struct marker_request *request, enum part_type type)
     return traits[type].types & ~request->hidden;
 }
 
+static bool may_own(enum owner_kind kind, enum part_type type)
+{
+    return kind == OWNER_SESSION || (kind == OWNER_HOST) == (type == PART_PHASES);
+}
+
 static void add_owner(struct store *store, const struct marker_request *request,
                       struct marker_owner *owner, struct marker_parts *parts)
 {
     *ARRAY_PUSH(&parts->owners) = owner;
     for (enum part_type type = PART_CRITICAL; type <= PART_LOSSES; type++)
-        if (is_wanted(request, type))
+        if (is_wanted(request, type) && may_own(owner->kind, type))
             push_earlier_row(store, request,
                              (struct marker_part){owner, type, INT64_MAX, INT64_MAX, INT64_MAX},
                              parts);
 }
 
-static void add_process(struct store *store, const struct marker_request *request,
-                        struct marker_owner *owner, bool has_open_phases,
-                        struct marker_parts *parts)
+/* For a part that is no row. A time of 0 means that there is none. */
+static void add_derived(const struct marker_request *request, struct marker_owner *owner,
+                        enum part_type type, int64_t end_ns, struct marker_parts *parts)
 {
-    add_owner(store, request, owner, parts);
-    const int64_t ends_ns[] = {
-        [PART_FAILURE] = owner->wait_status > 0 ? owner->end_ns : 0,
-        [PART_START] = owner->start_ns,
-        [PART_STOP] = owner->end_ns,
-        [PART_OPEN_PHASES] = !has_open_phases ? 0
-                             : owner->end_ns  ? owner->end_ns
-                                              : (int64_t)clock_wall_ns(),
-    };
-    for (enum part_type type = PART_FAILURE; type <= PART_OPEN_PHASES; type++)
-        if (ends_ns[type] && is_wanted(request, type))
-            push(parts,
-                 (struct marker_part){.owner = owner, .type = type, .end_ns = ends_ns[type]});
+    if (end_ns && end_ns >= period_of(request).start_ns && is_wanted(request, type))
+        push(parts, (struct marker_part){.owner = owner, .type = type, .end_ns = end_ns});
 }
 
-static void extend(struct index *periods, uint64_t agent, const struct marker_owner *process)
+static void add_process(struct store *store, const struct marker_request *request,
+                        struct marker_owner *owner, struct marker_parts *parts)
 {
-    struct period *period = index_find(periods, agent);
+    add_owner(store, request, owner, parts);
+    add_derived(request, owner, PART_FAILURE, owner->wait_status > 0 ? owner->end_ns : 0, parts);
+    add_derived(request, owner, PART_START, owner->start_ns, parts);
+    add_derived(request, owner, PART_STOP, owner->end_ns, parts);
+}
+
+static void extend(struct index *periods, uint64_t key, const struct marker_owner *process)
+{
+    struct period *period = index_find(periods, key);
     if (!period) {
         period = xmemdup(&(struct period){INT64_MAX, 0}, sizeof(*period));
-        index_put(periods, agent, period);
+        index_put(periods, key, period);
     }
-    period->start_ns = MIN(period->start_ns, process->start_ns);
-    period->end_ns =
-        MAX(period->end_ns,
-            process->end_ns ? MIN(process->end_ns, INT64_MAX - DRAIN_NS) + DRAIN_NS : INT64_MAX);
+    int64_t end_ns =
+        process->end_ns ? MIN(process->end_ns, INT64_MAX - DRAIN_NS) + DRAIN_NS : INT64_MAX;
+    period->start_ns = MIN(period->start_ns, MAX(process->start_ns - DRAIN_NS, 0));
+    period->end_ns = MAX(period->end_ns, end_ns);
+}
+
+static void add_hosts(struct store *store, const struct marker_request *request, const char *job,
+                      const struct index *periods, struct marker_parts *parts)
+{
+    INDEX_EACH (slot, periods) {
+        const struct period *period = slot->pointer;
+        struct marker_owner *host = NEW(struct marker_owner);
+        *host = (struct marker_owner){.kind = OWNER_HOST,
+                                      .id = (int64_t)slot->key,
+                                      .job = xstrdup(job),
+                                      .start_ns = period->start_ns,
+                                      .end_ns = period->end_ns};
+        add_owner(store, request, host, parts);
+        if (EXECUTE(store, "SELECT 1 FROM raw_open_phases WHERE host = ?", INT(host->id)))
+            add_derived(request, host, PART_OPEN_PHASES,
+                        MIN(period->end_ns, (int64_t)clock_wall_ns()), parts);
+    }
 }
 
 static void add_daemons(struct store *store, const struct marker_request *request, const char *job,
@@ -163,29 +183,41 @@ static void add_daemons(struct store *store, const struct marker_request *reques
     }
 }
 
-/* Most workers have no marker, and a job may have had millions. */
+static struct rank_range ranks_span(const struct marker_request *request)
+{
+    const struct rankset *set = &request->selection.ranks;
+    size_t count = set->ranges.count;
+    return count
+               ? (struct rank_range){set->ranges.items[0].first, set->ranges.items[count - 1].last}
+               : (struct rank_range){0, RANK_MAX};
+}
+
+/* Most workers own no row, and a job may have had millions. */
 static void add_job(struct store *store, const struct marker_request *request, int64_t id,
                     const char *job, struct marker_parts *parts)
 {
-    sqlite3_stmt *row = SELECT(
-        store,
-        "SELECT " OWNER_COLUMNS ", p.id IN (SELECT process FROM raw_open_phases) AS is_open"
-        "  FROM raw_jobs j CROSS JOIN raw_processes p ON p.job = j.id WHERE j.id = ?"
-        "  AND (p.role = 0 OR p.id IN (SELECT process FROM raw_marked) OR is_open OR EXISTS ("
-        "    SELECT 1 FROM raw_markers WHERE owner = p.id))",
-        INT(id));
-    struct index periods = {0};
+    sqlite3_stmt *row =
+        SELECT(store,
+               "SELECT " OWNER_COLUMNS
+               "  FROM raw_jobs j CROSS JOIN raw_processes p ON p.job = j.id WHERE j.id = ?"
+               "  AND p.role IN (0, 1) AND p.rank BETWEEN ? AND ?"
+               "  AND (p.role = 0 OR EXISTS (SELECT 1 FROM raw_markers WHERE owner = p.id))",
+               INT(id), INT(ranks_span(request).first), INT(ranks_span(request).last));
+    struct index agents = {0}, hosts = {0};
     while (database_next(store, row)) {
         if (!selection_has_rank(&request->selection, column_int32(row, 3)))
             continue;
         struct marker_owner *owner = marker_owner_of_process(row);
-        extend(&periods, owner->agent, owner);
-        extend(&periods, COORDINATOR_AGENT, owner);
-        add_process(store, request, owner, column_int(row, OWNER_COLUMN_COUNT), parts);
+        extend(&agents, owner->agent, owner);
+        extend(&agents, COORDINATOR_AGENT, owner);
+        extend(&hosts, (uint64_t)marker_rows_host_id(owner->host), owner);
+        add_process(store, request, owner, parts);
     }
+    add_hosts(store, request, job, &hosts, parts);
     if (strcmp(job, MESH_JOB) != 0)
-        add_daemons(store, request, job, &periods, parts);
-    index_free_with_values(&periods);
+        add_daemons(store, request, job, &agents, parts);
+    index_free_with_values(&agents);
+    index_free_with_values(&hosts);
 }
 
 void marker_parts_find(struct store *store, const struct marker_request *request,
@@ -214,8 +246,6 @@ bool marker_parts_next(struct store *store, const struct marker_request *request
     if (!parts->heap.count || store->failure)
         return false;
     *part = pop(parts);
-    /* A blob may be longer than the values that a query is allowed. */
-    int limit = sqlite3_limit(store->db, SQLITE_LIMIT_LENGTH, PROTOCOL_BODY_MAX);
     if (part->type == PART_FAILURE) {
         marker_owner_add_failure(part->owner, list);
     } else if (part->type == PART_START) {
@@ -223,12 +253,11 @@ bool marker_parts_next(struct store *store, const struct marker_request *request
     } else if (part->type == PART_STOP) {
         marker_owner_add_stop(part->owner, list);
     } else if (part->type == PART_OPEN_PHASES) {
-        marker_owner_add_open_phases(store, part->owner, list);
+        marker_owner_load_open(store, part->owner, &request->selection, list);
     } else {
-        marker_owner_load_row(store, part->owner, part->row, list);
+        marker_owner_load_row(store, part->owner, part->row, &request->selection, list);
         push_earlier_row(store, request, *part, parts);
     }
-    sqlite3_limit(store->db, SQLITE_LIMIT_LENGTH, limit);
     markers_select(list, request);
     return true;
 }

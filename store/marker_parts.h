@@ -18,7 +18,7 @@ enum part_type {
 };
 
 struct marker_part {
-    const struct marker_owner *owner;
+    struct marker_owner *owner;
     enum part_type type;
     int64_t end_ns, start_ns, row;
 };

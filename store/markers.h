@@ -33,7 +33,7 @@ struct job_note {
 /* Stores the note as a marker. Like an import, it needs the writing handle. */
 int store_add_note(struct store *store, const struct job_note *note, struct error *err);
 
-/* Markers that were stored together. */
+/* Markers of one process that were stored together. Several entries may share a cursor. */
 struct feed_entry {
     int64_t cursor;
     char job[JOB_LABEL_SIZE];                 /* MESH_JOB for a daemon's own. */
