@@ -190,6 +190,23 @@ void loader_drain(struct loader *loader)
     ring_buffer__consume(loader->ring);
 }
 
+void loader_set_stride(struct loader *loader, uint32_t stride)
+{
+    loader->skeleton->data->stride = stride;
+}
+
+uint64_t loader_cost_ns(const struct loader *loader)
+{
+    size_t cpus = (size_t)libbpf_num_possible_cpus();
+    uint64_t *costs_ns = xcalloc(cpus, sizeof(*costs_ns)), sum_ns = 0;
+    bpf_map_lookup_elem(bpf_map__fd(loader->skeleton->maps.sample_cost_ns), &(uint32_t){0},
+                        costs_ns);
+    for (size_t cpu = 0; cpu < cpus; cpu++)
+        sum_ns += costs_ns[cpu];
+    free(costs_ns);
+    return sum_ns;
+}
+
 const char *loader_name_address(struct loader *loader, uint64_t address)
 {
     char *name = loader->skeleton->bss->kernel_name;

@@ -29,6 +29,12 @@ int loader_wake_fd(const struct loader *loader);
 void loader_acknowledge_wake(struct loader *loader);
 void loader_drain(struct loader *loader);
 
+/* Takes one sample in so many from now on. */
+void loader_set_stride(struct loader *loader, uint32_t stride);
+
+/* The time that taking samples has cost so far, on all CPUs. */
+uint64_t loader_cost_ns(const struct loader *loader);
+
 /* The kernel function at an address, or "". It lasts until the next call. */
 const char *loader_name_address(struct loader *loader, uint64_t address);
 

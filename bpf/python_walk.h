@@ -159,13 +159,11 @@ WALK_INLINE __u64 walk_mix_string(struct walk *walk, __u64 hash, __u64 string)
 
 /*
  * Tells a code object from a later one at the same address. Its strings' addresses are reused just
- * as readily, so this takes its serial number, or before 3.12 their text. Returns 0 on failure.
+ * as readily, so this takes its serial number, or before 3.12 their text. It is odd.
  */
-WALK_INLINE __u32 walk_fingerprint(struct walk *walk, __u64 code)
+WALK_INLINE __u32 walk_fingerprint_loaded(struct walk *walk)
 {
     const struct python_stack_layout *layout = &walk->layout;
-    if (walk_load(walk, code, layout->code_size))
-        return 0;
     __u64 name = walk_field(walk, layout->code_name);
     __u64 filename = walk_field(walk, layout->code_filename);
     __u64 hash = walk_mix(walk_mix(name, filename << 16), walk_field(walk, layout->code_lines));
@@ -175,4 +173,10 @@ WALK_INLINE __u32 walk_fingerprint(struct walk *walk, __u64 code)
     else
         hash = walk_mix_string(walk, walk_mix_string(walk, hash, name), filename);
     return (__u32)(hash >> 33) | 1;
+}
+
+/* Returns 0 on failure. */
+WALK_INLINE __u32 walk_fingerprint(struct walk *walk, __u64 code)
+{
+    return walk_load(walk, code, walk->layout.code_size) ? 0 : walk_fingerprint_loaded(walk);
 }

@@ -19,6 +19,7 @@
 #define EAGER_SAMPLES 4
 #define SEEN_CODE_SLOTS 65536
 #define SEEN_CODE_DEPTH 48 /* New code is at the inner end of a stack. */
+#define RECENT_THREADS 32
 #define ROOT_PID_NAMESPACE 0xeffffffc
 
 /* The kernel offers its helpers for reading memory only to programs that declare this. */
@@ -45,9 +46,19 @@ static __u32 seen_code[SEEN_CODE_SLOTS];
 __u64 kernel_address;
 char kernel_name[KERNEL_NAME_SIZE];
 
+/* Of this many ticks of a timer, one takes a sample. */
+__u32 stride = 1;
+
+/* A sample runs with cold caches, and each page that it touches costs more than its instructions.
+ */
 struct scratch {
-    struct walk walk;
+    struct sample_record head;
+    __u32 ticks, code_sum;
     __u64 thread_pointer, interpreter, thread;
+    struct {
+        __u64 tid, state;
+    } recent[RECENT_THREADS]; /* In front of `python_threads`. */
+    struct walk walk;
     struct python_frame frames[PYTHON_FRAMES_MAX];
 };
 
@@ -173,6 +184,7 @@ __noinline int climb_step(void)
         return 0;
     if (frame->code)
         frame->fingerprint = walk_fingerprint(&s->walk, frame->code);
+    s->code_sum += frame->fingerprint;
     return 1;
 }
 
@@ -192,17 +204,23 @@ __noinline int climb_all(void)
     return 1;
 }
 
-/* A loop of its own, with no call in it, so that its cache misses overlap. */
+/* Returns whether the number was new. Its lowest bit is 0 if it stands for nothing. */
+static __always_inline __u32 note(__u32 number)
+{
+    __u32 *seen = &seen_code[(number >> 1) % SEEN_CODE_SLOTS], before = *seen;
+    *seen = number;
+    return (before ^ number) & -(number & 1);
+}
+
+/* A known sequence of code objects spares a look at each. */
 __noinline int note_new_code(void)
 {
     struct scratch *s = only_entry(&scratches);
+    if (!s || !s->walk.depth || !note(s->code_sum | 1))
+        return 0;
     __u32 changed = 0;
-    for (__u32 i = 0; s && i < SEEN_CODE_DEPTH && i < s->walk.depth; i++) {
-        __u32 fingerprint = s->frames[i].fingerprint;
-        __u32 *seen = &seen_code[(fingerprint >> 1) % SEEN_CODE_SLOTS];
-        changed |= (*seen ^ fingerprint) & -(fingerprint & 1); /* Only a shim's is even. */
-        *seen = fingerprint;
-    }
+    for (__u32 i = 0; i < SEEN_CODE_DEPTH && i < s->walk.depth; i++)
+        changed |= note(s->frames[i].fingerprint);
     return changed != 0;
 }
 
@@ -210,7 +228,7 @@ static __always_inline void walk_python(struct scratch *s, const struct watch *w
                                         const struct thread_state *thread)
 {
     walk_from(&s->walk, 0);
-    s->thread = 0;
+    s->thread = s->code_sum = 0;
     if (!watch->python_runtime)
         return;
     s->walk.layout = watch->python;
@@ -220,13 +238,19 @@ static __always_inline void walk_python(struct scratch *s, const struct watch *w
 
     /* With several interpreters a thread has several states, and the newest one is innermost. */
     __u32 tid = thread->tid;
-    __u64 *known = bpf_map_lookup_elem(&python_threads, &tid);
-    if (known && s->interpreter &&
+    typeof(*s->recent) *recent = &s->recent[tid % RECENT_THREADS];
+    if (recent->tid != tid) {
+        __u64 *known = bpf_map_lookup_elem(&python_threads, &tid);
+        recent->tid = tid;
+        recent->state = known ? *known : 0;
+    }
+    if (recent->state && s->interpreter &&
         !walk_pointer(&s->walk, s->interpreter + watch->python.interp_next))
-        enter_if_current(s, *known);
+        enter_if_current(s, recent->state);
     if (!walk_has_frames(&s->walk)) {
         search_all();
-        if (walk_has_frames(&s->walk))
+        recent->state = walk_has_frames(&s->walk) ? s->thread : 0;
+        if (recent->state)
             bpf_map_update_elem(&python_threads, &tid, &s->thread, BPF_ANY);
     }
     climb_all();
@@ -265,18 +289,16 @@ static __always_inline int emit(const __u64 room, const struct sample_record *he
     return 0;
 }
 
-MAP(heads, BPF_MAP_TYPE_PERCPU_ARRAY, 1, 0, __u32, struct sample_record);
-
 /* The size of a reservation must be a constant, so records come in a few sizes. */
 #define DEFINE_EMIT(kib)                                                                           \
     __noinline int emit_##kib(__u64 flags)                                                         \
     {                                                                                              \
-        struct sample_record *head = only_entry(&heads);                                           \
         struct scratch *s = only_entry(&scratches);                                                \
-        return head && s ? emit((kib)*1024, head, s, flags) : -1;                                  \
+        return s ? emit((kib)*1024, &s->head, s, flags) : -1;                                      \
     }
 DEFINE_EMIT(8)
-DEFINE_EMIT(20)
+DEFINE_EMIT(16)
+DEFINE_EMIT(24)
 DEFINE_EMIT(48)
 DEFINE_EMIT(160)
 _Static_assert(USER_STACK_MAX + PYTHON_FRAMES_MAX * sizeof(struct python_frame) <= 160 * 1024, "");
@@ -286,10 +308,15 @@ static __always_inline int take_sample(struct bpf_perf_event_data *context, __u6
     struct task_struct *task = bpf_get_current_task_btf();
     __u32 pid;
     struct watch *watch = find_watch(task, &pid);
-    struct sample_record *head = only_entry(&heads);
-    struct scratch *s = only_entry(&scratches);
-    if (!watch || !watch->sampled || !head || !s)
+    struct scratch *s = watch && watch->sampled ? only_entry(&scratches) : NULL;
+    if (!watch || !s)
         return 0;
+    __u32 weight = stride;
+    if (++s->ticks < weight)
+        return 0;
+    s->ticks = 0;
+
+    struct sample_record *head = &s->head;
 
     struct thread_state *thread = &head->at.thread;
     describe(task, pid, thread);
@@ -300,6 +327,7 @@ static __always_inline int take_sample(struct bpf_perf_event_data *context, __u6
     walk_python(s, watch, thread);
     head->type = RECORD_SAMPLE;
     head->taken_ns = now_ns;
+    head->weight = weight;
     head->stack_size = thread->stack_start ? stack_size_in_use(thread) : 0;
     head->python_depth = s->walk.depth;
     head->python_outcome = walk_outcome(&s->walk);
@@ -314,11 +342,12 @@ static __always_inline int take_sample(struct bpf_perf_event_data *context, __u6
     watch->code_pages = thread->code_pages;
     __u64 size = head->stack_size + s->walk.depth * sizeof(struct python_frame);
     int rc = size <= 8 * 1024    ? emit_8(flags)
-             : size <= 20 * 1024 ? emit_20(flags)
+             : size <= 16 * 1024 ? emit_16(flags)
+             : size <= 24 * 1024 ? emit_24(flags)
              : size <= 48 * 1024 ? emit_48(flags)
                                  : emit_160(flags);
     if (rc)
-        __sync_fetch_and_add(&watch->lost, 1);
+        __sync_fetch_and_add(&watch->lost, weight);
     return 0;
 }
 

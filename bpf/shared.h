@@ -118,6 +118,7 @@ struct sample_record {
     __u32 type, stack_size;
     __u32 python_depth, python_outcome;
     __u64 python_cframe;
+    __u64 weight;   /* The ticks of the timer that it stands for. */
     __u64 taken_ns; /* On the monotonic clock. */
     struct thread_record at;
 };

@@ -41,7 +41,7 @@ static struct host_facts gather_facts(void)
         .capabilities = (uint64_t)sets[1].effective << 32 | sets[0].effective,
         .ptrace_scope = procfs_sysctl("kernel/yama/ptrace_scope", SETTING_ABSENT),
         .perf_event_paranoid = procfs_sysctl("kernel/perf_event_paranoid", SETTING_ABSENT),
-        .kptr_restrict = procfs_sysctl("kernel/kptr_restrict", SETTING_ABSENT),
+
     };
     struct utsname system;
     uname(&system);

@@ -41,9 +41,10 @@ static void examine_kernel(const struct host_facts *facts, struct findings *find
                      "Boot a kernel built with CONFIG_DEBUG_INFO_BTF, as distributions' are.");
     else if (version < KERNEL_FOR_EVERYTHING)
         error_advise(findings_add(findings, "kernel", FINDING_LIMITED,
-                                  "Linux %s may lack BPF features; /proc stands in for each one",
+                                  "Linux %s cannot list one process's threads with BPF, so scans "
+                                  "cost more; before 5.15 only the proc sampler works",
                                   facts->release),
-                     "Linux 6.1 and later have them all.");
+                     "Linux 6.1 and later have every feature.");
     else
         findings_add(findings, "kernel", FINDING_OK, "Linux %s, with BTF", facts->release);
 }
@@ -53,10 +54,8 @@ static void examine_capabilities(const struct host_facts *facts, struct findings
     static const struct {
         int capability;
         const char *name;
-    } wanted[] = {{CAP_BPF, "CAP_BPF"},
-                  {CAP_PERFMON, "CAP_PERFMON"},
-                  {CAP_SYS_PTRACE, "CAP_SYS_PTRACE"},
-                  {CAP_SYSLOG, "CAP_SYSLOG"}};
+    } wanted[] = {
+        {CAP_BPF, "CAP_BPF"}, {CAP_PERFMON, "CAP_PERFMON"}, {CAP_SYS_PTRACE, "CAP_SYS_PTRACE"}};
     struct buffer lacking = {0};
     for (size_t i = 0; i < LENGTH(wanted); i++)
         if (!can(facts, wanted[i].capability))
@@ -69,12 +68,6 @@ static void examine_capabilities(const struct host_facts *facts, struct findings
     else
         findings_add(findings, "capabilities", FINDING_OK, "enough for BPF and for any user's job");
     buffer_free(&lacking);
-
-    if (facts->kptr_restrict >= 2)
-        error_advise(findings_add(findings, "kernel-symbols", FINDING_LIMITED,
-                                  "kernel.kptr_restrict is %ld, so kernel frames have no names",
-                                  facts->kptr_restrict),
-                     "As root: sysctl kernel.kptr_restrict=1");
 }
 
 static void examine_yama(const struct host_facts *facts, struct findings *findings)
@@ -112,13 +105,14 @@ static void examine_perf_events(const struct host_facts *facts, struct findings 
                                   "Debian's ignore CAP_PERFMON",
                                   level),
                      "Have root run: sysctl kernel.perf_event_paranoid=2");
-    else if (level <= 1 || can(facts, CAP_PERFMON))
-        findings_add(findings, "perf-events", FINDING_OK, "allowed, with kernel frames");
+    else if (level <= 2 || can(facts, CAP_PERFMON))
+        findings_add(findings, "perf-events", FINDING_OK, "allowed");
     else
         error_advise(findings_add(findings, "perf-events", FINDING_LIMITED,
-                                  "kernel.perf_event_paranoid is %ld, so running threads show %s",
-                                  level, level == 2 ? "no kernel frames" : "only Python frames"),
-                     "Have root run: sysctl kernel.perf_event_paranoid=%ld", MIN(level - 1, 2));
+                                  "kernel.perf_event_paranoid is %ld, so a dump shows only the "
+                                  "Python frames of running threads",
+                                  level),
+                     "Have root run: sysctl kernel.perf_event_paranoid=2");
 }
 
 void host_examine(const struct host_facts *facts, struct findings *findings)

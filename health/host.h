@@ -13,7 +13,7 @@ struct host_facts {
     char release[65]; /* As from uname. */
     bool has_btf;
     uint64_t capabilities; /* The effective set. */
-    long ptrace_scope, perf_event_paranoid, kptr_restrict;
+    long ptrace_scope, perf_event_paranoid;
 };
 
 enum finding_level {

@@ -212,6 +212,11 @@ void actor_report_to(struct actor *actor, struct journal *journal, const char *(
     actor->name_of = name_of;
 }
 
+struct journal *actor_journal(const struct actor *actor)
+{
+    return actor->journal;
+}
+
 int actor_start(struct actor *actor, struct error *err)
 {
     int rc = uv_loop_init(&actor->loop);

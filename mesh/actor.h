@@ -45,6 +45,9 @@ struct actor *actor_new(const struct actor_ops *ops, void *state);
 void actor_report_to(struct actor *actor, struct journal *journal,
                      const char *(*name_of)(int type));
 
+/* The journal that it reports to, or NULL. */
+struct journal *actor_journal(const struct actor *actor);
+
 /* Starts the thread, and returns what `start` returned. */
 int actor_start(struct actor *actor, struct error *err);
 

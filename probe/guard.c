@@ -14,6 +14,7 @@ struct helper {
     pid_t tid;
     struct guard_job **jobs; /* The caller's array, while there is work. */
     size_t count, next;
+    uint64_t cpu_ns;  /* By the end of its last work. */
     pid_t blocked_on; /* Set when it is left behind. */
     bool dismissed;
     int owners; /* The guard and the thread. */
@@ -21,6 +22,7 @@ struct helper {
 
 struct guard {
     struct helper *helper;
+    uint64_t departed_cpu_ns;
     ARRAY(struct helper *) left_behind;
 };
 
@@ -56,7 +58,8 @@ static void *helper_main(void *argument)
             if (helper->blocked_on)
                 job->discard(job);
         }
-        helper->next++;
+        if (++helper->next == helper->count)
+            helper->cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     }
     helper_release(helper);
     return NULL;
@@ -160,6 +163,17 @@ bool guard_is_blocked(struct guard *guard, pid_t pid)
     return blocked || guard->left_behind.count >= GUARD_BLOCKED_MAX;
 }
 
+uint64_t guard_cpu_ns(const struct guard *guard)
+{
+    uint64_t cpu_ns = guard->departed_cpu_ns;
+    if (guard->helper) {
+        pthread_mutex_lock(&guard->helper->lock);
+        cpu_ns += guard->helper->cpu_ns;
+        pthread_mutex_unlock(&guard->helper->lock);
+    }
+    return cpu_ns;
+}
+
 void guard_run_all(struct guard *guard, struct guard_job **jobs, size_t count)
 {
     for (size_t done = 0; done < count;) {
@@ -176,6 +190,7 @@ void guard_run_all(struct guard *guard, struct guard_job **jobs, size_t count)
         done += helper_run(guard->helper, jobs + done, count - done);
         if (done < count) {
             jobs[done++] = NULL;
+            guard->departed_cpu_ns = guard_cpu_ns(guard);
             *ARRAY_PUSH(&guard->left_behind) = guard->helper;
             guard->helper = NULL;
         }

@@ -37,3 +37,6 @@ void guard_run_all(struct guard *guard, struct guard_job **jobs, size_t count);
 bool guard_run(struct guard *guard, struct guard_job *job);
 
 bool guard_is_blocked(struct guard *guard, pid_t pid);
+
+/* The CPU time that its jobs have taken. */
+uint64_t guard_cpu_ns(const struct guard *guard);

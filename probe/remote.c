@@ -7,6 +7,8 @@
 #include <string.h>
 #include <sys/uio.h>
 
+#define GATHERED_MAX 64
+
 ssize_t remote_read_some(pid_t pid, uint64_t address, void *to, size_t size)
 {
     struct iovec local = {to, size};
@@ -19,6 +21,16 @@ int remote_read(pid_t pid, uint64_t address, void *to, size_t size)
 {
     ssize_t got = remote_read_some(pid, address, to, size);
     return got < 0 ? (int)got : (size_t)got == size ? 0 : -EFAULT;
+}
+
+size_t remote_gather(pid_t pid, const uint64_t *addresses, size_t count, size_t size, void *to)
+{
+    struct iovec remote[GATHERED_MAX];
+    count = MIN(count, LENGTH(remote));
+    for (size_t i = 0; i < count; i++)
+        remote[i] = (struct iovec){(void *)addresses[i], size}; // NOLINT(performance-no-int-to-ptr)
+    ssize_t got = process_vm_readv(pid, &(struct iovec){to, count * size}, 1, remote, count, 0);
+    return got > 0 ? (size_t)got / size : 0;
 }
 
 int remote_read_string(pid_t pid, uint64_t address, size_t limit, struct buffer *out)

@@ -16,6 +16,9 @@ int remote_read(pid_t pid, uint64_t address, void *to, size_t size);
 /* Reads up to the first page that is not there. Returns the number of bytes, or -errno. */
 ssize_t remote_read_some(pid_t pid, uint64_t address, void *to, size_t size);
 
+/* Reads `size` bytes from each address in one go. Returns how many were read before a failure. */
+size_t remote_gather(pid_t pid, const uint64_t *addresses, size_t count, size_t size, void *to);
+
 /* Appends a C string of at most `limit` bytes. Returns 0, -E2BIG if it was cut, or -errno. */
 int remote_read_string(pid_t pid, uint64_t address, size_t limit, struct buffer *out);
 

@@ -2,9 +2,10 @@
 
 #include "metrics/window.h"
 #include "probe/assembler.h"
+#include "probe/budget.h"
 #include "probe/dumper.h"
 #include "probe/monitor.h"
-#include "probe/pace.h"
+#include "probe/schedule.h"
 #include "probe/watchlist.h"
 
 #include <errno.h>
@@ -15,12 +16,8 @@
 #define DRAIN_INTERVAL_NS SECOND
 #define CLIENT_INTERVAL_NS (100 * MILLISECOND)
 
-/* Scans take one part in this many of a CPU. */
-#define SHARE_BPF 800
-#define SHARE_PROC 25
-/* A short run needs more scans for the same precision, and an idle job leaves CPU for them. */
-#define SHARE_BPF_EARLY 80
-#define EARLY_NS (30 * SECOND)
+#define BUDGET_PERCENT 10 /* By default, at up to... */
+#define BUDGET_HZ 99
 
 struct sampler {
     struct sampler_config config;
@@ -34,10 +31,10 @@ struct sampler {
     uint64_t window_start_ns; /* On the wall clock. */
     uint64_t now_ns;          /* When the captures in hand had all been taken. */
     uint64_t seen_ns;         /* When their threads were seen as captured. */
-    struct pace pace;
-    uint64_t scan_due_ns, scanned_ns, early_until_ns;
-    uint64_t cpu_ns;       /* Sampled since the last scan. */
-    double busy;           /* CPUs that the job has lately used. */
+    struct schedule schedule;
+    struct budget budget;
+    uint64_t dumps_ns; /* The CPU time of dumps, which the budget leaves out. */
+    bool has_busy_threads;
     struct dumper *dumper; /* While a dump waits for samples. */
 };
 
@@ -103,7 +100,7 @@ static void add_running(struct sampler *sampler, struct watched *watched,
     add_sample(sampler, watched, thread, (struct sample){0, ORIGIN_CPU, stack, count, ns});
     add_sighting(sampler, watched, thread, 'R', stack, ns);
     watched->samples += count;
-    sampler->cpu_ns += ns;
+    sampler->schedule.sampled_ns += ns;
 
     struct scanned_thread *known = scanner_thread(scanner_of(sampler, watched), (pid_t)thread->tid);
     if (known->counting_delay && thread->run_delay_ns > known->counted_delay_ns) {
@@ -131,7 +128,7 @@ static void on_sample(void *context, const struct sample_record *record)
     sampler->now_ns = sampler->seen_ns = record->taken_ns;
     if (sampler->dumper)
         dumper_offer(sampler->dumper, thread, &capture, record->taken_ns);
-    add_running(sampler, watched, thread, &capture, 1);
+    add_running(sampler, watched, thread, &capture, record->weight);
 }
 
 static void on_lifecycle(void *context, const struct lifecycle_record *record)
@@ -147,16 +144,28 @@ static void drain(struct sampler *sampler)
         watchlist_reap(&sampler->list);
 }
 
+/* Without a timer, a capture stands for all the CPU time that its thread has had since the last. */
+static void add_uncounted(struct sampler *sampler, struct watched *watched,
+                          struct scanned_thread *thread, const struct capture *capture)
+{
+    uint64_t count = (thread->view.cpu_ns - MIN(thread->counted_cpu_ns, thread->view.cpu_ns)) /
+                     sampler->period_ns;
+    thread->counted_cpu_ns += count * sampler->period_ns;
+    if (count)
+        add_running(sampler, watched, &thread->view.record.thread, capture, count);
+}
+
 static void add_scanned(struct sampler *sampler, struct watched *watched,
                         struct scanned_thread *thread, uint64_t elapsed_ns)
 {
     const struct thread_state *state = &thread->view.record.thread;
     if (thread->result == SCAN_RUNNING) {
-        uint64_t count = (thread->view.cpu_ns - thread->counted_cpu_ns) / sampler->period_ns;
-        thread->counted_cpu_ns += count * sampler->period_ns;
-        add_running(sampler, watched, state, &thread->capture, count);
+        add_uncounted(sampler, watched, thread, &thread->capture);
         return;
     }
+    /* A thread with no Python would show nothing more if it were caught running. */
+    if (!thread->python_state && thread->resting_place)
+        add_uncounted(sampler, watched, thread, &(struct capture){0});
     if (thread->result == SCAN_STILL)
         thread->stack_id = add_stack(sampler, watched, &thread->capture, 1);
     watched->lost += thread->result == SCAN_LOST;
@@ -186,6 +195,17 @@ static bool follow_exec(struct sampler *sampler, struct watched *watched)
     return false;
 }
 
+static void take_look(struct sampler *sampler, struct watched *watched)
+{
+    struct scanner *scanner = watched->scanner;
+    sampler->seen_ns = scanner->listed_ns;
+    for (size_t i = 0; i < scanner->busy.count; i++) {
+        struct scanned_thread *thread = scanner->busy.items[i];
+        if (thread->result == SCAN_RUNNING)
+            add_uncounted(sampler, watched, thread, &thread->capture);
+    }
+}
+
 static void take_scan(struct sampler *sampler, struct watched *watched, struct scanner *scanner,
                       uint64_t started_ns)
 {
@@ -206,6 +226,7 @@ static void take_scan(struct sampler *sampler, struct watched *watched, struct s
         target_refresh(target);
     target->reader = scanner->reader;
     watched->thread_count = scanner->threads.count;
+    sampler->has_busy_threads |= scanner->busy.count > 0;
     INDEX_EACH (slot, &scanner->threads)
         add_scanned(sampler, watched, slot->pointer, elapsed_ns);
     scanner_release_captures(scanner);
@@ -215,7 +236,7 @@ static void take_scan(struct sampler *sampler, struct watched *watched, struct s
             ((struct scanned_thread *)slot->pointer)->stack_id = 0;
 }
 
-static void scan(struct sampler *sampler)
+static void scan(struct sampler *sampler, enum scan_mode mode)
 {
     uint64_t started_ns = clock_monotonic_ns();
     size_t count = 0, room = sampler->list.living.count;
@@ -226,7 +247,9 @@ static void scan(struct sampler *sampler)
         if (!role_is_sampled(watched->process.role))
             continue;
         struct scanner *scanner = scanner_of(sampler, watched);
-        scanner->mode = sampler->list.loader ? SCAN_SLEEPERS : SCAN_PROFILE;
+        if (mode == SCAN_BUSY && !scanner->busy.count)
+            continue;
+        scanner->mode = mode;
         scanner->period_ns = sampler->period_ns;
         scanner->reader = watched->target->reader;
         scanner->interpreter = watched->target->interpreter;
@@ -236,25 +259,50 @@ static void scan(struct sampler *sampler)
     if (count)
         guard_run_all(sampler->list.guard, jobs, count);
     sampler->now_ns = clock_monotonic_ns();
-    for (size_t i = 0; i < count; i++)
-        take_scan(sampler, processes[i], (struct scanner *)jobs[i], started_ns);
+    for (size_t i = 0; i < count; i++) {
+        if (mode == SCAN_BUSY && jobs[i])
+            take_look(sampler, processes[i]);
+        else
+            take_scan(sampler, processes[i], (struct scanner *)jobs[i], started_ns);
+    }
     free(processes);
     free(jobs);
 }
 
-static void scan_and_pace(struct sampler *sampler, uint64_t now_ns)
+static uint64_t own_cpu_ns(const struct sampler *sampler)
 {
-    uint64_t cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
-    scan(sampler);
-    uint64_t cost_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_ns;
+    return clock_read_ns(CLOCK_THREAD_CPUTIME_ID) + guard_cpu_ns(sampler->list.guard);
+}
 
-    double elapsed = (double)(now_ns - sampler->scanned_ns);
-    sampler->busy = (sampler->busy * SECOND + (double)sampler->cpu_ns) / (SECOND + elapsed);
-    sampler->cpu_ns = 0;
-    sampler->scanned_ns = now_ns;
-    bool early = now_ns < sampler->early_until_ns && sampler->busy < 1;
-    uint64_t share = !sampler->list.loader ? SHARE_PROC : early ? SHARE_BPF_EARLY : SHARE_BPF;
-    sampler->scan_due_ns = now_ns + pace_next(&sampler->pace, cost_ns, share, sampler->period_ns);
+/* Scans if it is time to, and returns when it next is. */
+static uint64_t keep_schedule(struct sampler *sampler, uint64_t now_ns)
+{
+    struct schedule *schedule = &sampler->schedule;
+    uint32_t stride = sampler->budget.stride;
+    if (now_ns + MILLISECOND >= schedule->scan_due_ns) {
+        uint64_t before_ns = own_cpu_ns(sampler);
+        sampler->has_busy_threads = false;
+        scan(sampler, sampler->list.loader ? SCAN_SLEEPERS : SCAN_PROFILE);
+        schedule_next_scan(schedule, now_ns, own_cpu_ns(sampler) - before_ns, sampler->period_ns,
+                           stride);
+        schedule_next_look(schedule, now_ns, sampler->period_ns, stride);
+    } else if (sampler->has_busy_threads && now_ns + MILLISECOND >= schedule->look_due_ns) {
+        scan(sampler, SCAN_BUSY);
+        schedule_next_look(schedule, now_ns, sampler->period_ns, stride);
+    }
+    return MIN(schedule->scan_due_ns,
+               sampler->has_busy_threads ? schedule->look_due_ns : UINT64_MAX);
+}
+
+static void keep_budget(struct sampler *sampler, uint64_t now_ns)
+{
+    struct loader *loader = sampler->list.loader;
+    if (!budget_is_due(&sampler->budget, now_ns))
+        return;
+    budget_check(&sampler->budget, now_ns,
+                 own_cpu_ns(sampler) - sampler->dumps_ns + (loader ? loader_cost_ns(loader) : 0));
+    if (loader)
+        loader_set_stride(loader, sampler->budget.stride);
 }
 
 uint64_t sampler_poll(struct sampler *sampler)
@@ -267,12 +315,12 @@ uint64_t sampler_poll(struct sampler *sampler)
         interval_ns = client ? CLIENT_INTERVAL_NS : interval_ns;
     }
     uint64_t now_ns = clock_monotonic_ns();
+    keep_budget(sampler, now_ns);
     if (!sampler->list.living.count)
         return SECOND;
-    if (now_ns + MILLISECOND >= sampler->scan_due_ns)
-        scan_and_pace(sampler, now_ns);
+    uint64_t due_ns = keep_schedule(sampler, now_ns);
     now_ns = clock_monotonic_ns();
-    return MIN(sampler->scan_due_ns - MIN(sampler->scan_due_ns, now_ns), interval_ns);
+    return MIN(due_ns - MIN(due_ns, now_ns), interval_ns);
 }
 
 void sampler_watch(struct sampler *sampler, const struct process *processes, size_t count)
@@ -280,7 +328,7 @@ void sampler_watch(struct sampler *sampler, const struct process *processes, siz
     drain(sampler); /* An exit's own record comes before its absence from the list. */
     watchlist_update(&sampler->list, processes, count);
     if (sampler->list.ranks_changed)
-        sampler->early_until_ns = clock_monotonic_ns() + EARLY_NS;
+        schedule_restart(&sampler->schedule, clock_monotonic_ns());
 }
 
 void sampler_attach(struct sampler *sampler, const struct process *process,
@@ -326,6 +374,9 @@ struct batch *sampler_seal(struct sampler *sampler)
 struct dump *sampler_dump(struct sampler *sampler, const struct dump_request *request)
 {
     drain(sampler);
+    uint64_t before_ns = own_cpu_ns(sampler);
+    if (sampler->list.loader)
+        loader_set_stride(sampler->list.loader, 1);
     struct dumper *dumper =
         dumper_new(&sampler->list, sampler->assembler, request, sampler->config.forbid_locals);
     /* A thread that is on a CPU shows itself in the timer's next sample. */
@@ -338,8 +389,12 @@ struct dump *sampler_dump(struct sampler *sampler, const struct dump_request *re
         drain(sampler);
     }
     sampler->dumper = NULL;
+    if (sampler->list.loader)
+        loader_set_stride(sampler->list.loader, sampler->budget.stride);
     dumper_scan(dumper, SCAN_ALL);
-    return dumper_finish(dumper);
+    struct dump *dump = dumper_finish(dumper);
+    sampler->dumps_ns += own_cpu_ns(sampler) - before_ns;
+    return dump;
 }
 
 int sampler_open(struct sampler **out, const struct sampler_config *config, struct error *err)
@@ -349,6 +404,9 @@ int sampler_open(struct sampler **out, const struct sampler_config *config, stru
     sampler->period_ns = SECOND / config->hz;
     sampler->window_start_ns = clock_wall_ns();
     sampler->list.guard = guard_new();
+    uint32_t percent =
+        config->cpu_budget ?: BUDGET_PERCENT * MAX(config->hz, BUDGET_HZ) / BUDGET_HZ;
+    sampler->budget = budget_of(percent / 100.0, config->hz, clock_monotonic_ns(), 0);
     sampler->monitor = monitor_new(config->wait_frames);
     sampler->runnable = frame_new(&(struct frame){.kind = FRAME_NOTE, .name = NOTE_RUNNABLE});
 
@@ -396,6 +454,11 @@ const char *sampler_name(const struct sampler *sampler)
 const char *sampler_features(const struct sampler *sampler)
 {
     return sampler->features;
+}
+
+const struct budget *sampler_budget(const struct sampler *sampler)
+{
+    return &sampler->budget;
 }
 
 struct watchlist *sampler_watchlist(struct sampler *sampler)

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "metrics/batch.h"
 #include "metrics/dump.h"
+#include "probe/budget.h"
 
 enum sampler_choice {
     SAMPLER_AUTO,
@@ -17,6 +18,7 @@ enum sampler_choice {
 struct sampler_config {
     enum sampler_choice choice;
     uint32_t hz;
+    uint32_t cpu_budget; /* In percent of one CPU, or 0 for the default. */
     bool forbid_locals;
     const char *wait_frames; /* Lines for the table of health/waits.h, or NULL. */
 };
@@ -34,6 +36,7 @@ void sampler_close(struct sampler *sampler);
 const char *sampler_name(const struct sampler *sampler);
 const char *sampler_features(const struct sampler *sampler);
 
+const struct budget *sampler_budget(const struct sampler *sampler);
 struct watchlist *sampler_watchlist(struct sampler *sampler);
 
 /* Discovery's whole list. */

@@ -1,13 +1,16 @@
 #include "probe/scanner.h"
 
 #include "base/hash.h"
+#include "probe/glimpse.h"
 #include "probe/procfs.h"
 
 /* Where a thread's descriptor, which pthread_self() points to, has its id. */
 #define GLIBC_TID 0x2d0
 #define MUSL_TID 0x30
 
-#define RETURNS_MAX 32 /* Taken on trust, between two captures. */
+#define BUSY_NS (5 * SECOND)
+#define GLIMPSES_NS (GUARD_PATIENCE_NS / 2) /* The wait for all of a process's running threads. */
+#define RETURNS_MAX 32                      /* Taken on trust, between two captures. */
 
 struct scanned_thread *scanner_thread(struct scanner *scanner, pid_t tid)
 {
@@ -95,12 +98,13 @@ static void search_python(struct scanner *scanner, struct scanned_thread *thread
     }
 }
 
-static bool has_one_interpreter(const struct scanner *scanner)
+static bool has_one_interpreter(struct scanner *scanner)
 {
     const struct python_stack_layout *layout = &scanner->interpreter.layout.stack;
     struct remote in = {.pid = scanner->reader};
     uint64_t first = remote_u64(&in, scanner->interpreter.runtime + layout->runtime_interpreters);
-    return !remote_u64(&in, first + layout->interp_next);
+    scanner->has_subinterpreters = remote_u64(&in, first + layout->interp_next);
+    return !scanner->has_subinterpreters;
 }
 
 static void read_python(struct scanner *scanner, struct scanned_thread *thread)
@@ -108,7 +112,9 @@ static void read_python(struct scanner *scanner, struct scanned_thread *thread)
     thread->python.frames.count = 0;
     thread->python.outcome = PYTHON_WHOLE;
     if (scanner->interpreter.runtime) {
-        if (thread->python_state && has_one_interpreter(scanner) &&
+        if (thread->python_state &&
+            (scanner->mode == SCAN_BUSY ? !scanner->has_subinterpreters
+                                        : has_one_interpreter(scanner)) &&
             python_thread_is(scanner->reader, &scanner->interpreter, thread->python_state,
                              thread->view.record.thread.thread_pointer))
             read_frames(scanner, thread, thread->python_state);
@@ -197,12 +203,58 @@ static size_t capture_round(struct scanner *scanner, struct thread_view **views,
 
 static void capture_running(struct scanner *scanner, struct scanned_thread *thread)
 {
-    bool due = thread->view.cpu_ns >= thread->counted_cpu_ns + scanner->period_ns;
-    if (scanner->mode == SCAN_ALL || (scanner->mode == SCAN_PROFILE && due)) {
-        thread->view.moving = true;
-        thread->capture = (struct capture){0};
+    thread->view.moving = true;
+    thread->capture = (struct capture){0};
+    read_python(scanner, thread);
+    thread->result = SCAN_RUNNING;
+}
+
+static uint64_t hash_python(const struct scanned_thread *thread)
+{
+    size_t size = thread->python.frames.count * sizeof(struct python_frame);
+    return hash_bytes(thread->python.outcome, size ? (void *)thread->python.frames.items : "",
+                      size);
+}
+
+/* Native frames are read at another instant, so they are kept only if Python's stood still. */
+static void capture_running_whole(struct scanner *scanner, struct scanned_thread *thread,
+                                  uint64_t until_ns)
+{
+    capture_running(scanner, thread);
+    uint64_t before = hash_python(thread);
+    if (!glimpse_take((pid_t)thread->view.record.thread.tid, until_ns, &thread->capture,
+                      &thread->stack))
+        return;
+    for (int i = 0; i < 2; i++) {
         read_python(scanner, thread);
-        thread->result = SCAN_RUNNING;
+        if (hash_python(thread) != before)
+            thread->capture.registers.known = 0;
+    }
+}
+
+static uint64_t next_due_ns(const struct scanner *scanner, const struct scanned_thread *thread)
+{
+    return thread->counted_cpu_ns + scanner->period_ns;
+}
+
+static void scan_busy(struct scanner *scanner)
+{
+    struct thread_source *source = scanner->source;
+    for (size_t i = 0; i < scanner->busy.count; i++) {
+        struct scanned_thread *thread = scanner->busy.items[i];
+        thread->result = SCAN_SKIPPED;
+        if (source->ops->has_run(source, &thread->view, next_due_ns(scanner, thread)))
+            capture_running(scanner, thread);
+    }
+}
+
+static void list_busy(struct scanner *scanner)
+{
+    INDEX_EACH (slot, &scanner->threads) {
+        struct scanned_thread *thread = slot->pointer;
+        bool first = slot->key == (uint64_t)scanner->job.pid;
+        if (scanner->listed_ns < thread->busy_until_ns && (thread->python_state || first))
+            *ARRAY_PUSH(&scanner->busy) = thread;
     }
 }
 
@@ -216,6 +268,10 @@ static void take_views(struct scanner *scanner)
             view->record.thread.thread_pointer = thread->view.record.thread.thread_pointer;
         if (scanner->scans == 1) /* What it used before it was watched does not count. */
             thread->counted_cpu_ns = view->cpu_ns;
+        if (view->cpu_ns >= thread->busy_cpu_ns + scanner->period_ns) {
+            thread->busy_cpu_ns = view->cpu_ns;
+            thread->busy_until_ns = scanner->listed_ns + BUSY_NS;
+        }
         thread->view = *view;
         thread->scan = scanner->scans;
         thread->result = SCAN_SKIPPED;
@@ -239,6 +295,13 @@ static void take_views(struct scanner *scanner)
 static void scan(struct guard_job *job)
 {
     struct scanner *scanner = (struct scanner *)job;
+    scanner->python_threads_fresh = false;
+    if (scanner->mode == SCAN_BUSY) {
+        scanner->listed_ns = clock_monotonic_ns();
+        scan_busy(scanner);
+        return;
+    }
+    scanner->busy.count = 0;
     scanner->error = scanner->source->ops->list(scanner->source, &scanner->views);
     scanner->listed_ns = clock_monotonic_ns();
     take_views(scanner);
@@ -247,13 +310,13 @@ static void scan(struct guard_job *job)
     if (!index_find(&scanner->threads, (uint64_t)scanner->reader))
         scanner->reader = (pid_t)scanner->views.views.items[0].record.thread.tid;
     scanner->bytes = 0;
-    scanner->python_threads_fresh = false;
 
     ARRAY(struct thread_view *) pending = {0};
     INDEX_EACH (slot, &scanner->threads) {
         struct scanned_thread *thread = slot->pointer;
         struct thread_view *view = &thread->view;
-        if (!is_wanted_still(scanner, view) && scanner->mode == SCAN_PROFILE)
+        if (!is_wanted_still(scanner, view) && scanner->mode == SCAN_PROFILE &&
+            view->cpu_ns >= next_due_ns(scanner, thread))
             capture_running(scanner, thread);
         else if (!is_wanted_still(scanner, view))
             continue;
@@ -268,12 +331,15 @@ static void scan(struct guard_job *job)
     for (int round = 0; pending.count && round < SCAN_ROUNDS_MAX; round++)
         pending.count = capture_round(scanner, pending.items, pending.count);
     free(pending.items);
+    if (scanner->mode == SCAN_PROFILE)
+        list_busy(scanner);
 
+    uint64_t until_ns = clock_monotonic_ns() + GLIMPSES_NS;
     INDEX_EACH (slot, &scanner->threads) {
         struct scanned_thread *thread = slot->pointer;
         bool missed = thread->result == SCAN_SKIPPED || thread->result == SCAN_LOST;
         if (scanner->mode == SCAN_ALL && missed && thread->view.state != 'X')
-            capture_running(scanner, thread);
+            capture_running_whole(scanner, thread, until_ns);
     }
 }
 
@@ -300,6 +366,7 @@ void scanner_free(struct scanner *scanner)
     index_free_with_values(&scanner->threads);
     stack_memory_free(&scanner->stack_memory);
     scanner->source->ops->close(scanner->source);
+    free(scanner->busy.items);
     free(scanner->views.views.items);
     free(scanner->python_threads.threads.items);
     free(scanner);

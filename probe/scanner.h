@@ -16,7 +16,7 @@ enum scan_result {
     SCAN_SKIPPED,   /* It is running, and was not asked for. */
     SCAN_UNCHANGED, /* It is where it was at its capture, for which `stack_id` stands. */
     SCAN_STILL,     /* Captured while it stood still. */
-    SCAN_RUNNING,   /* Captured in motion: Python frames only. */
+    SCAN_RUNNING,   /* Captured in motion: Python frames only, except in SCAN_ALL. */
     SCAN_LOST,
 };
 
@@ -32,7 +32,7 @@ struct scanned_thread {
     bool counting_delay;
 
     /* For the scanner. */
-    uint64_t captured_switches, scan;
+    uint64_t captured_switches, scan, busy_cpu_ns, busy_until_ns;
     uint64_t resting_place; /* Of a thread with no Python: a hash of its captured registers. */
     unsigned returns;       /* To that place since. */
     pid_t inner_tid;
@@ -41,8 +41,9 @@ struct scanned_thread {
 };
 
 enum scan_mode {
+    SCAN_BUSY,     /* Only those in `busy` that run with `period_ns` of uncounted CPU time. */
     SCAN_SLEEPERS, /* Threads that are asleep or stopped. */
-    SCAN_PROFILE,  /* Also running ones with `period_ns` of uncounted CPU time. */
+    SCAN_PROFILE,  /* Both of those, and any other thread with uncounted time. */
     SCAN_OFF_CPU,  /* Also those that wait for a CPU. */
     SCAN_ALL,
 };
@@ -55,14 +56,15 @@ struct scanner {
     pid_t reader;
     struct interpreter interpreter;
 
-    int error;            /* Of the last scan. */
-    uint64_t listed_ns;   /* When that saw the threads. */
-    struct index threads; /* Of struct scanned_thread, by tid. */
+    int error;                           /* Of the last scan. */
+    uint64_t listed_ns;                  /* When that saw the threads. */
+    struct index threads;                /* Of struct scanned_thread, by tid. */
+    ARRAY(struct scanned_thread *) busy; /* Python threads that had CPU time lately. */
 
     struct thread_source *source;
     struct thread_views views;
     struct python_threads python_threads;
-    bool python_threads_fresh;
+    bool python_threads_fresh, has_subinterpreters;
     struct stack_memory stack_memory;
     uint64_t scans;
     size_t bytes;

@@ -87,7 +87,7 @@ static void close_source(struct thread_source *source)
 
 struct thread_source *thread_source_bpf(struct loader *loader, pid_t pid)
 {
-    static const struct thread_source_ops ops = {list, update, capture, close_source};
+    static const struct thread_source_ops ops = {list, update, capture, .close = close_source};
     struct listing *listing = listing_open(loader, pid);
     if (!listing)
         return NULL;

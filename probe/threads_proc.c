@@ -6,12 +6,22 @@
 #include "probe/procfs.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+/* Opening a file in /proc costs several times as much as reading it. */
+struct open_thread {
+    int schedstat, syscall;
+    bool used; /* Since the last listing. */
+};
 
 struct proc_source {
     struct thread_source source;
     struct pid_list tids;
     struct buffer text;
     struct index asleep; /* By tid, the views of threads that slept at the last listing. */
+    struct index open;   /* By tid. */
     bool kernel_stacks_refused;
 };
 
@@ -54,10 +64,59 @@ static void look(struct proc_source *self, struct thread_view *view)
     thread->switches = hash_text(view->cpu_ns, counts ? counts : "");
 }
 
+static int open_thread_file(const struct thread_view *view, const char *name)
+{
+    char path[64];
+    snprintf(path, sizeof(path), "/proc/%u/task/%u/%s", view->record.thread.pid,
+             view->record.thread.tid, name);
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+static bool has_run(struct thread_source *source, struct thread_view *view, uint64_t cpu_ns)
+{
+    struct proc_source *self = (struct proc_source *)source;
+    struct open_thread *files = index_find(&self->open, view->record.thread.tid);
+    if (!files) {
+        files = NEW(struct open_thread);
+        files->schedstat = open_thread_file(view, "schedstat");
+        files->syscall = open_thread_file(view, "syscall");
+        index_put(&self->open, view->record.thread.tid, files);
+    }
+    files->used = true;
+    char text[256] = "", *at;
+    if (pread(files->schedstat, text, sizeof(text) - 1, 0) <= 6) {
+        look(self, view);
+        return view->moving && view->cpu_ns >= cpu_ns;
+    }
+    view->cpu_ns = strtoull(text, &at, 10);
+    view->record.thread.run_delay_ns = strtoull(at, NULL, 10);
+    return view->cpu_ns >= cpu_ns && pread(files->syscall, text, sizeof(text), 0) > 0 &&
+           *text == 'r';
+}
+
+static void close_unused(struct proc_source *self, bool all)
+{
+    struct index kept = {0};
+    INDEX_EACH (slot, &self->open) {
+        struct open_thread *files = slot->pointer;
+        if (files->used && !all) {
+            files->used = false;
+            index_put(&kept, slot->key, files);
+        } else {
+            file_close(&files->schedstat);
+            file_close(&files->syscall);
+            free(files);
+        }
+    }
+    index_free(&self->open);
+    self->open = kept;
+}
+
 static int list(struct thread_source *source, struct thread_views *out)
 {
     struct proc_source *self = (struct proc_source *)source;
     struct index asleep = {0};
+    close_unused(self, false);
     out->views.count = 0;
     int rc = procfs_list(source->pid, &self->tids);
     for (size_t i = 0; i < self->tids.pids.count; i++) {
@@ -143,6 +202,7 @@ static bool capture(struct thread_source *source, struct thread_view *view, stru
 static void close_source(struct thread_source *source)
 {
     struct proc_source *self = (struct proc_source *)source;
+    close_unused(self, true);
     index_free_with_values(&self->asleep);
     buffer_free(&self->text);
     free(self->tids.pids.items);
@@ -151,7 +211,7 @@ static void close_source(struct thread_source *source)
 
 struct thread_source *thread_source_proc(pid_t pid)
 {
-    static const struct thread_source_ops ops = {list, update, capture, close_source};
+    static const struct thread_source_ops ops = {list, update, capture, has_run, close_source};
     struct proc_source *self = NEW(struct proc_source);
     self->source = (struct thread_source){&ops, pid, .lacks_thread_pointers = true};
     return &self->source;

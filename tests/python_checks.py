@@ -85,4 +85,6 @@ def check_call_graph(lab, python, sampler, seconds, hz):
     allowed = {"bpf": 0.001, "proc": 0.05}[sampler] * max(rank["samples"], 10_000)
     assert rank["lost_samples"] <= allowed
     assert sum(seen.values()) >= 0.8 * rank["samples"]
+    cut_short = sum(n for stack, n in profile.items() if stack[-1].startswith("run (threading"))
+    assert cut_short <= 0.005 * rank["samples"], "a torn stack passed for its outer frames"
     return rank["samples"]

@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "mesh/journal.h"
 #include "probe/monitor.h"
 #include "probe/watchlist.h"
 
@@ -20,7 +21,7 @@ struct sampling {
     struct sampler *sampler;
     uint32_t hz;
     uv_poll_t wake;
-    bool polling, woken;
+    bool polling, woken, slowed;
     uv_sem_t watching;
     bool has_roster;
     uint64_t seal_due_ns, census_due_ns, early_until_ns;
@@ -71,6 +72,24 @@ static void warn_of_launcher(struct sampling *sampling, const struct process *la
     log_once(sampling, &problem);
 }
 
+static void report_rate(struct sampling *sampling, struct pulse *pulse)
+{
+    const struct budget *budget = sampler_budget(sampling->sampler);
+    bool slowed = budget->stride > 1;
+    pulse->hz = sampling->hz / budget->stride;
+    struct error problem;
+    fail_because(&problem, -1, "sampling below %u Hz, to keep within a CPU budget of %.0f%%",
+                 sampling->hz, 100 * budget->share);
+    error_advise(&problem, "Samples are weighted to match. --cpu-budget allows more.");
+    if (slowed) {
+        TEXT_COPY(pulse->features, problem.message);
+        log_once(sampling, &problem);
+    }
+    if (slowed != sampling->slowed)
+        journal_health(actor_journal(sampling->self), "sampler", slowed ? problem.message : NULL);
+    sampling->slowed = slowed;
+}
+
 static void send_census(struct sampling *sampling, uint64_t now_ns)
 {
     sampling->census_due_ns = now_ns + SECOND;
@@ -78,7 +97,7 @@ static void send_census(struct sampling *sampling, uint64_t now_ns)
     struct census *census = NEW(struct census);
     TEXT_COPY(census->pulse.sampler, sampler_name(sampling->sampler));
     TEXT_COPY(census->pulse.features, sampler_features(sampling->sampler));
-    census->pulse.hz = sampling->hz;
+    report_rate(sampling, &census->pulse);
     census->pulse.dropped_messages = actor_dropped(sampling->self) +
                                      actor_dropped(sampling->uplink) +
                                      actor_dropped(sampling->publisher);

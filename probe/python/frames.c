@@ -7,24 +7,36 @@
 
 #define INTERPRETERS_MAX 256
 
+#define COPIES 4
+#define CODES_AT_ONCE 32
+
+struct copy {
+    uint64_t base;
+    size_t size;
+    uint8_t bytes[2 * REMOTE_PAGE];
+};
+
 /*
- * Reads of frames go through a copy of the memory just below the last one. From 3.11 that is where
- * its callers lie, so one system call takes them all at nearly the same instant.
+ * Reads of frames go through copies of whole pages. From 3.11 a frame's callers lie just below it,
+ * so one system call takes them all at nearly the same instant. Shims lie on the C stack.
  */
 struct reader {
     pid_t pid;
     bool copying;
-    uint64_t base;
-    size_t size;
-    uint8_t copy[2 * REMOTE_PAGE];
+    size_t taken;
+    struct copy copies[COPIES];
 };
 
 static bool from_copy(const struct reader *reader, void *to, size_t size, uint64_t address)
 {
-    if (reader->size < size || address - reader->base > reader->size - size)
-        return false;
-    memcpy(to, reader->copy + (address - reader->base), size);
-    return true;
+    for (size_t i = 0; i < MIN(reader->taken, COPIES); i++) {
+        const struct copy *copy = &reader->copies[i];
+        if (copy->size >= size && address - copy->base <= copy->size - size) {
+            memcpy(to, copy->bytes + (address - copy->base), size);
+            return true;
+        }
+    }
+    return false;
 }
 
 WALK_INLINE long walk_read(struct walk *walk, void *to, __u32 size, __u64 address)
@@ -34,10 +46,11 @@ WALK_INLINE long walk_read(struct walk *walk, void *to, __u32 size, __u64 addres
         return 0;
     if (!reader->copying || size <= 8)
         return remote_read(reader->pid, address, to, size);
-    reader->base = address & ~(REMOTE_PAGE - 1ull);
-    reader->size = address + size - reader->base;
-    if (remote_read(reader->pid, reader->base, reader->copy, reader->size) < 0)
-        reader->size = 0;
+    struct copy *copy = &reader->copies[reader->taken++ % COPIES];
+    copy->base = address & ~(REMOTE_PAGE - 1ull);
+    copy->size = ((address + size - 1) | (REMOTE_PAGE - 1)) + 1 - copy->base;
+    if (remote_read(reader->pid, copy->base, copy->bytes, copy->size) < 0)
+        copy->size = 0;
     return from_copy(reader, to, size, address) ? 0 : -EFAULT;
 }
 
@@ -46,7 +59,7 @@ static void start_walk(struct walk *walk, struct reader *reader, pid_t pid,
 {
     reader->pid = pid;
     reader->copying = copying;
-    reader->base = reader->size = 0;
+    reader->taken = 0;
     *walk = (struct walk){.layout = interpreter->layout.stack, .context = reader};
 }
 
@@ -121,6 +134,7 @@ void python_stack_climb(pid_t pid, const struct interpreter *interpreter, uint64
     start_walk(&walk, &reader, pid, interpreter, layout->stack.minor >= 11);
     walk_begin(&walk, state);
     bool returned;
+    out->retreated = false;
     do {
         out->frames.count = 0;
         returned = false;
@@ -139,26 +153,51 @@ void python_stack_climb(pid_t pid, const struct interpreter *interpreter, uint64
                 confirmed[depth - 1] = caller_confirms(&walk, layout, frame.address, callee);
             callee = frame.code ? walk_field(&walk, layout->frame_function) & ~3ull : 0;
         }
-    } while (walk_retreat(&walk));
+    } while (walk_retreat(&walk) && (out->retreated = true));
     out->cframe = walk.cframe;
     out->outcome = returned ? PYTHON_TORN : walk_outcome(&walk);
+}
+
+/* One system call reads the code objects of up to CODES_AT_ONCE frames. */
+static void fingerprint_some(pid_t pid, const struct interpreter *interpreter,
+                             struct python_frame *const *frames, size_t count)
+{
+    uint8_t objects[CODES_AT_ONCE * WALK_OBJECT_MAX];
+    uint64_t addresses[CODES_AT_ONCE] = {0};
+    size_t size = interpreter->layout.stack.code_size & WALK_OBJECT_MAX;
+    for (size_t i = 0; i < count; i++)
+        addresses[i] = frames[i]->code;
+    size_t read = remote_gather(pid, addresses, count, size, objects);
+    struct walk walk;
+    struct reader reader;
+    start_walk(&walk, &reader, pid, interpreter, false);
+    for (size_t i = 0; i < count; i++) {
+        if (i < read)
+            memcpy(walk.object, objects + i * size, size);
+        frames[i]->fingerprint =
+            i < read ? walk_fingerprint_loaded(&walk) : walk_fingerprint(&walk, addresses[i]);
+    }
 }
 
 void python_stack_fingerprint(pid_t pid, const struct interpreter *interpreter,
                               struct python_stack *stack)
 {
-    struct index known = {0};
+    struct index firsts = {0}; /* By code, the first frame that runs it. */
+    struct python_frame *frames = stack->frames.items, *wanted[CODES_AT_ONCE];
+    size_t count = 0;
     for (size_t i = 0; i < stack->frames.count; i++) {
-        struct python_frame *frame = &stack->frames.items[i];
-        uint32_t fingerprint = (uint32_t)index_get(&known, frame->code);
-        if (frame->code && !fingerprint) {
-            fingerprint = python_fingerprint(pid, interpreter, frame->code);
-            if (fingerprint)
-                index_set(&known, frame->code, fingerprint);
+        if (frames[i].code && !index_find(&firsts, frames[i].code))
+            index_put(&firsts, frames[i].code, wanted[count++] = &frames[i]);
+        if (count == CODES_AT_ONCE || (count && i + 1 == stack->frames.count)) {
+            fingerprint_some(pid, interpreter, wanted, count);
+            count = 0;
         }
-        frame->fingerprint = fingerprint;
     }
-    index_free(&known);
+    for (size_t i = 0; i < stack->frames.count; i++) {
+        const struct python_frame *first = index_find(&firsts, frames[i].code);
+        frames[i].fingerprint = first ? first->fingerprint : 0;
+    }
+    index_free(&firsts);
 }
 
 void python_stack_read(pid_t pid, const struct interpreter *interpreter, uint64_t state,

@@ -18,6 +18,7 @@ struct python_stack {
     ARRAY(struct python_frame) frames; /* Innermost first. */
     uint64_t cframe;
     enum python_outcome outcome;
+    bool retreated; /* Its innermost frames were torn, and it starts at their caller's. */
 };
 
 /* Replaces the list. Returns 0, or -errno if the process cannot be read. */

@@ -22,7 +22,7 @@ static bool has_settled(struct streaks *streaks, const struct python_stack *stac
                         const bool *confirmed)
 {
     size_t depth = stack->frames.count;
-    uint64_t hash = hash_pair(stack->outcome, depth > 0);
+    uint64_t hash = hash_pair(stack->outcome, (depth > 0) + stack->retreated);
     bool settled = true;
     for (size_t level = 0; level <= depth; level++) {
         const struct python_frame *frame = level ? &stack->frames.items[depth - level] : NULL;
@@ -66,7 +66,8 @@ void python_stack_read_running(pid_t pid, const struct interpreter *interpreter,
         if (out->outcome == PYTHON_TORN)
             continue;
         uint64_t hash = streaks.hashes[streaks.depth];
-        if (settled && streaks.depth)
+        /* Any race can cause a retreat, so that one was real says nothing of the next. */
+        if (settled && streaks.depth && !out->retreated)
             index_set(&memory->believed, hash, 1);
         bool believed = index_get(&memory->believed, hash);
         if (!believed && !learning_until)

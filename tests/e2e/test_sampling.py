@@ -1,6 +1,7 @@
 """Profiles of real programs whose behaviour is known."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import PYTHON, require_root, wait_for
@@ -170,4 +171,8 @@ def test_a_running_thread_is_dumped_with_the_gil(lab, sampler):
     thread = wait_for(spinning, "it to spin")
     assert thread["active"]
     assert names(thread, "python") == ["<module>", "spin"]
-    assert (names(thread)[0] == "_start") == (sampler == "bpf")
+    paranoia = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+    if sampler == "bpf":
+        assert names(thread)[0] == "_start"
+    elif paranoia <= 2:
+        wait_for(lambda: (seen := spinning()) and names(seen)[0] == "_start", "its native frames")

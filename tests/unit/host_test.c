@@ -5,7 +5,7 @@
 #include <linux/capability.h>
 #include <string.h>
 
-static const struct host_facts root = {"6.1.0-59-cloud", true, UINT64_MAX, 2, 4, 1};
+static const struct host_facts root = {"6.1.0-59-cloud", true, UINT64_MAX, 2, 4};
 
 static struct finding examine(struct host_facts facts, const char *check)
 {

@@ -1,0 +1,28 @@
+/*
+ * Keeps sampling within a share of one CPU, by taking only every so many samples. Time that was
+ * not used is saved up for a while, so that a burst such as indexing a library changes nothing.
+ */
+#pragma once
+
+#include "base/clock.h"
+
+#include <stdbool.h>
+
+#define BUDGET_SAVINGS_NS (10 * SECOND) /* How long the allowance is saved up for. */
+
+struct budget {
+    double share;
+    uint32_t stride, stride_max; /* One sample in `stride` is taken, and stands for that many. */
+    double savings_ns;
+    uint64_t checked_ns, spent_ns;
+};
+
+struct budget budget_of(double share, uint32_t stride_max, uint64_t now_ns, uint64_t spent_ns);
+
+static inline bool budget_is_due(const struct budget *budget, uint64_t now_ns)
+{
+    return now_ns - budget->checked_ns >= SECOND;
+}
+
+/* Takes the CPU time spent so far, and sets the stride. */
+void budget_check(struct budget *budget, uint64_t now_ns, uint64_t spent_ns);
