@@ -125,11 +125,19 @@ int32_t jobs_world_size(struct store *store, int64_t job, int32_t *attempt)
     *attempt =
         (int32_t)EXECUTE(store, "SELECT max(attempt) FROM raw_processes WHERE job = ? AND role = ?",
                          INT(job), INT(ROLE_RANK));
-    /* A named job may be run again with fewer ranks, so only a rank's last holder has a say. */
-    int64_t size = EXECUTE(store,
-                           "SELECT max(max(ifnull(world_size, 0), rank + 1)) FROM ("
-                           "  SELECT rank, world_size, max(start_ns) FROM raw_processes"
-                           "  WHERE job = ? AND role = ? AND attempt = ? GROUP BY rank)",
-                           INT(job), INT(ROLE_RANK), INT(*attempt));
+    /*
+     * A named job may be run again with fewer ranks, so only a rank's last holder has a say. While
+     * such a run lasts, as a later step of a Slurm job does, those that ended well have none.
+     */
+    int64_t size = EXECUTE(
+        store,
+        "WITH holders AS ("
+        "  SELECT rank, ifnull(world_size, 0) AS size, end_ns, wait_status, max(start_ns) AS began"
+        "  FROM raw_processes WHERE job = ? AND role = ? AND attempt = ? GROUP BY rank),"
+        " newest AS (SELECT size, end_ns, max(began) FROM holders)"
+        " SELECT max(max(h.size, rank + 1)) FROM holders h, newest n"
+        " WHERE (n.end_ns IS NULL AND n.size BETWEEN 1 AND h.size - 1 AND h.wait_status = 0)"
+        "  IS NOT TRUE",
+        INT(job), INT(ROLE_RANK), INT(*attempt));
     return (int32_t)MIN(MAX(size, 0), RANK_MAX + 1);
 }

@@ -35,6 +35,8 @@ static void list_ranks(struct store *store, int64_t id, struct stored_job *job)
             database_fail_damaged(store, "a process has an impossible rank");
             return;
         }
+        if (column_int(row, 4) >= job->world_size)
+            break; /* It belongs to an earlier, larger run. */
         struct stored_rank *rank = ARRAY_PUSH(&job->ranks);
         rank->process = (struct process){
             .id = column_uint(row, 0),

@@ -137,6 +137,17 @@ def test_node_agents_tell_tasks_from_the_batch_script_and_count_requeues(site_wi
     finish(login, job)
 
 
+def test_a_smaller_step_does_not_inherit_the_ranks_of_the_one_before(site_wide):
+    login = site_wide
+    command = shlex.join(identify(login, SLURM))
+    job = batch(login, f"srun {command}; rm done; srun -n2 --ntasks-per-node=1 {command}")
+    assert check_identities(login, 4) == job
+    (login.dir / "done").touch()
+    assert check_identities(login, 2) == job
+    assert [rank["rank"] for rank in login.ranks()] == [0, 1]
+    finish(login, job)
+
+
 @pytest.mark.full
 def test_node_agents_under_srun_torchrun_with_no_run_id(site_wide):
     login = site_wide
