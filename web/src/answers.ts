@@ -20,6 +20,8 @@ export interface Answer<T> {
 interface Options {
   everyMs?: number | false;
   keep?: boolean;
+  /** Refresh it in a hidden tab too. */
+  background?: boolean;
   reviver?: Reviver;
 }
 
@@ -37,7 +39,7 @@ export function useAnswer<T>(request: Request | null, options: Options = {}): An
     const control = new AbortController();
     let timer = 0;
     const again = (ms: number) => {
-      timer = setTimeout(() => (document.hidden ? again(250) : load()), ms);
+      timer = setTimeout(() => (document.hidden && !options.background ? again(250) : load()), ms);
     };
     const load = async () => {
       const began = performance.now();

@@ -8,10 +8,11 @@ import { moment } from "./format";
 import { Filters } from "./parts/filters";
 import { Empty, Failure, Loading } from "./parts/states";
 import { StateSymbol } from "./parts/symbols";
+import { alarmOf, Badge } from "./parts/verdict";
 import { jobLink, link, pinLinksTo, type Route, useRoute } from "./route";
 import { makeScope, type Scope } from "./scope";
 import { toggleTheme, useTheme } from "./theme";
-import type { Job, Jobs } from "./types";
+import type { Job, Jobs, Verdict } from "./types";
 import { EndpointsView } from "./views/endpoints";
 import { Overview } from "./views/overview";
 import { ProfileView } from "./views/profile";
@@ -21,6 +22,7 @@ import { StacksView } from "./views/stacks";
 import { TimelineView } from "./views/timeline";
 
 const JOBS_EVERY_MS = 5000;
+const VERDICT_EVERY_MS = 2000;
 
 const VIEWS = new Map<string, { title: string; View?: FunctionComponent<Scope> }>([
   ["overview", { title: "Overview" }],
@@ -83,7 +85,13 @@ function Connection({ jobs }: { jobs: Answer<Jobs> }) {
   );
 }
 
-function Bar({ route, jobs, job }: { route: Route; jobs: Answer<Jobs>; job: string }) {
+interface Shown {
+  route: Route;
+  jobs: Answer<Jobs>;
+  verdict: Answer<Verdict>;
+}
+
+function Bar({ route, jobs, verdict, job }: Shown & { job: string }) {
   const other = useTheme() === "dark" ? "light" : "dark";
   const names = new Set([...(jobs.data?.jobs.map((each) => each.job) ?? []), job]);
   return (
@@ -112,6 +120,11 @@ function Bar({ route, jobs, job }: { route: Route; jobs: Answer<Jobs>; job: stri
           </a>
         ))}
       </nav>
+      {verdict.data && alarmOf(verdict.data) && route.view !== "overview" && (
+        <a class="alarm" href={link("overview")} title={verdict.data.summary}>
+          <Badge verdict={verdict.data} />
+        </a>
+      )}
       <Connection jobs={jobs} />
       <button
         type="button"
@@ -147,7 +160,7 @@ const NoJobs = () => (
   </Empty>
 );
 
-function Content({ route, jobs, job }: { route: Route; jobs: Answer<Jobs>; job: Answer<Job> }) {
+function Content({ route, jobs, verdict, job }: Shown & { job: Answer<Job> }) {
   const entry = VIEWS.get(route.view);
   // The job's own start is that of its newest attempt.
   const first = useRows<{ start_ns: number }>(
@@ -164,7 +177,7 @@ function Content({ route, jobs, job }: { route: Route; jobs: Answer<Jobs>; job: 
   if (jobs.data && !jobs.data.jobs.length && !route.params.job) return <NoJobs />;
   if (!job.data && job.error) return <Failure error={job.error} retry={job.reload} />;
   if (!jobs.data || !job.data) return <Loading what="Finding the job" />;
-  const scope = makeScope(route, jobs.data, { ...job.data, ...first });
+  const scope = makeScope(route, jobs.data, { ...job.data, ...first }, verdict);
   if (!entry.View) return <Overview {...scope} jobs={jobs.data.jobs} />;
   return (
     <>
@@ -176,25 +189,30 @@ function Content({ route, jobs, job }: { route: Route; jobs: Answer<Jobs>; job: 
 
 function Dashboard({ refuse }: { refuse: () => void }) {
   const route = useRoute();
-  const jobs = useAnswer<Jobs>(get("jobs", {}), { everyMs: JOBS_EVERY_MS });
+  const jobs = useAnswer<Jobs>(get("jobs", {}), { everyMs: JOBS_EVERY_MS, background: true });
   const name = route.params.job || jobs.data?.jobs[0]?.job || "";
   const listed = jobs.data?.jobs.find((job) => job.job === name);
   // The list has only the newest jobs, and never the mesh's own.
   const named = useAnswer<Jobs>(jobs.data && name && !listed ? get("jobs", { job: name }) : null, {
     everyMs: JOBS_EVERY_MS,
   });
+  const verdict = useAnswer<Verdict>(name ? get("why", { job: name }) : null, {
+    everyMs: jobs.data?.live !== false && VERDICT_EVERY_MS,
+    background: true,
+  });
+  const alarm = jobs.error ? "Disconnected" : alarmOf(verdict.data);
   pinLinksTo(name);
   useEffect(() => {
     if (jobs.error?.status === 401) refuse();
   }, [jobs.error]);
   useEffect(() => {
-    const parts = [VIEWS.get(route.view)?.title, name, "rankscope"];
+    const parts = [alarm, VIEWS.get(route.view)?.title, name, "rankscope"];
     document.title = parts.filter(Boolean).join(" · ");
-  }, [route.view, name]);
+  }, [alarm, route.view, name]);
 
   return (
     <>
-      <Bar route={route} jobs={jobs} job={name} />
+      <Bar {...{ route, jobs, verdict }} job={name} />
       {jobs.error && jobs.data && (
         <p class="offline" role="alert">
           <strong>{jobs.error.message}.</strong> What you see is from{" "}
@@ -204,8 +222,7 @@ function Dashboard({ refuse }: { refuse: () => void }) {
       <main>
         <Guard key={`${route.view} ${name}`}>
           <Content
-            route={route}
-            jobs={jobs}
+            {...{ route, jobs, verdict }}
             job={{ ...named, data: listed ?? named.data?.jobs[0] }}
           />
         </Guard>

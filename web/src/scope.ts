@@ -1,8 +1,9 @@
 /** What a view is asked to show: a job, some of its ranks, and a stretch of time. */
 
+import type { Answer } from "./answers";
 import type { Params } from "./api";
 import type { Route } from "./route";
-import type { Job, Jobs } from "./types";
+import type { Job, Jobs, Verdict } from "./types";
 
 /** In Unix seconds. */
 export interface Span {
@@ -12,6 +13,7 @@ export interface Span {
 
 export interface Scope {
   job: Job;
+  verdict: Answer<Verdict>;
   params: Route["params"];
   /** Whether the job can be asked for its stacks. */
   running: boolean;
@@ -31,7 +33,7 @@ function toSeconds(text: string | undefined, now: number): number | undefined {
   return unit ? now - Number(count) * (UNIT_SECONDS[unit] ?? 1) : Number(count);
 }
 
-export function makeScope(route: Route, jobs: Jobs, job: Job): Scope {
+export function makeScope(route: Route, jobs: Jobs, job: Job, verdict: Answer<Verdict>): Scope {
   const { ranks, since, until } = route.params;
   const now = jobs.now_ns / 1e9;
   const running = jobs.live && job.end_ns === null;
@@ -43,6 +45,7 @@ export function makeScope(route: Route, jobs: Jobs, job: Job): Scope {
   const to = toSeconds(until, now) ?? (job.end_ns ?? job.seen_ns) / 1e9;
   return {
     job,
+    verdict,
     params: route.params,
     running,
     growing: running && !until,

@@ -17,7 +17,7 @@ const THREAD_STATES: Record<string, string> = {
   t: "stopped by a debugger",
 };
 
-const fileOf = (frame: Frame) => frame.short_filename || frame.filename.split("/").at(-1);
+const fileOf = (frame: Frame) => frame.short_filename || frame.filename.replace(/^\/.*\//, "");
 
 export const placeOf = (frame: Frame) =>
   frame.line ? `${fileOf(frame)}:${frame.line}` : fileOf(frame);

@@ -1,6 +1,5 @@
 /** The verdict of `why` in one sentence, with its evidence and the ways to check it. */
 
-import { type Answer, get, useAnswer } from "../answers";
 import { moment } from "../format";
 import { countRanks, otherRanks } from "../ranks";
 import { link } from "../route";
@@ -11,7 +10,6 @@ import { placeOf } from "./stack";
 import { Loaded, sentence } from "./states";
 import { StateSymbol } from "./symbols";
 
-const VERDICT_EVERY_MS = 2000;
 const CULPRITS_SHOWN = 4;
 const LEAD_S = 60; // The timeline starts this long before an incident.
 
@@ -25,8 +23,20 @@ const LOOKS: Record<string, [title: string, look: State]> = {
   unknown: ["Unknown", "unreachable"],
 };
 
-export const useVerdict = ({ job, running }: Scope) =>
-  useAnswer<Verdict>(get("why", { job: job.job }), { everyMs: running && VERDICT_EVERY_MS });
+const lookOf = ({ verdict }: Verdict) => LOOKS[verdict] ?? ([verdict, "unreachable"] as const);
+
+/** What is wrong, in a word, or "". */
+export const alarmOf = (verdict?: Verdict) =>
+  verdict && !["healthy", "unknown"].includes(verdict.verdict) ? lookOf(verdict)[0] : "";
+
+export function Badge({ verdict }: { verdict: Verdict }) {
+  const [title, look] = lookOf(verdict);
+  return (
+    <span class="badge" style={{ "--look": `var(--${look})` }}>
+      <StateSymbol state={look} /> {title}
+    </span>
+  );
+}
 
 function Leads({ verdict, scope }: { verdict: Verdict; scope: Scope }) {
   const { culprit_ranks: ranks, request_id: dump } = verdict;
@@ -50,14 +60,12 @@ function Leads({ verdict, scope }: { verdict: Verdict; scope: Scope }) {
 }
 
 function Findings({ verdict, scope }: { verdict: Verdict; scope: Scope }) {
-  const [title, look] = LOOKS[verdict.verdict] ?? [verdict.verdict, "unreachable"];
+  const [, look] = lookOf(verdict);
   const unnamed = countRanks(verdict.culprit_ranks) - CULPRITS_SHOWN;
   return (
     <section class="card verdict" aria-label="Verdict" style={{ "--look": `var(--${look})` }}>
       <header>
-        <span class="badge">
-          <StateSymbol state={look} /> {title}
-        </span>
+        <Badge verdict={verdict} />
         <h1>{sentence(verdict.summary.replace(`${verdict.verdict}: `, ""))}</h1>
         {verdict.since_ns ? <span class="note">since {moment(verdict.since_ns / 1e9)}</span> : null}
       </header>
@@ -81,8 +89,8 @@ function Findings({ verdict, scope }: { verdict: Verdict; scope: Scope }) {
   );
 }
 
-export const VerdictCard = ({ answer, scope }: { answer: Answer<Verdict>; scope: Scope }) => (
-  <Loaded answer={answer} what="Working out the verdict">
+export const VerdictCard = (scope: Scope) => (
+  <Loaded answer={scope.verdict} what="Working out the verdict">
     {(verdict) => <Findings verdict={verdict} scope={scope} />}
   </Loaded>
 );

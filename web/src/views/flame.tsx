@@ -9,6 +9,7 @@ import { type Call, matcher } from "./call_tree";
 
 const ROW = 20;
 const PIXELS_MIN = 0.5;
+const LABEL_PIXELS_MIN = 28;
 
 interface Props {
   focus: Call;
@@ -53,6 +54,7 @@ function colourOf(call: Call, compared: boolean, palette: Palette): string {
 function draw(context: Context, palette: Palette, boxes: Box[], props: Props): void {
   const { focus, compared, search } = props;
   const matches = matcher(search);
+  const colours = new Map<string, string>(); // By label, unless it depends on the shares.
   context.font = `11px ${palette("mono")}`;
   for (const { call, x, width } of boxes) {
     const y = call.depth * ROW;
@@ -60,12 +62,14 @@ function draw(context: Context, palette: Palette, boxes: Box[], props: Props): v
     const faded = search ? !found : call.depth < focus.depth;
     const drawn = width > 2 ? width - 1 : width;
     context.globalAlpha = faded ? 0.35 : 1;
-    context.fillStyle = colourOf(call, compared, palette);
+    const colour = colours.get(call.label) ?? colourOf(call, compared, palette);
+    if (!compared) colours.set(call.label, colour);
+    context.fillStyle = colour;
     context.fillRect(x, y, drawn, ROW - 1);
+    if (!found && width < LABEL_PIXELS_MIN) continue;
     context.globalAlpha = faded ? 0.6 : 1;
     context.fillStyle = palette("text");
     if (found) context.fillRect(x, y + ROW - 3, drawn, 2);
-    if (width < 28) continue;
     const difference = call.total - call.againstTotal;
     const lead = compared && Math.abs(difference) >= 0.005 ? `${signedShare(difference)} ` : "";
     fitText(context, lead + call.label, x + 4, y + ROW / 2, width - 8);

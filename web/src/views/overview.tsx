@@ -6,7 +6,7 @@ import { count, moment, plural, seconds } from "../format";
 import { Card, Choice, Ranks, rankLink } from "../parts/controls";
 import { Caveat, Loaded } from "../parts/states";
 import { STATE_NAMES, StateSymbol } from "../parts/symbols";
-import { useVerdict, VerdictCard } from "../parts/verdict";
+import { VerdictCard } from "../parts/verdict";
 import { listRanks } from "../ranks";
 import { change, jobLink } from "../route";
 import type { Scope } from "../scope";
@@ -157,19 +157,18 @@ const JobTable = ({ jobs, shown }: { jobs: Job[]; shown: string }) => (
 );
 
 export function Overview(scope: Scope & { jobs: Job[] }) {
-  const { job, params, running } = scope;
+  const { job, params, running, verdict } = scope;
   const measure = MEASURES.has(params.colour ?? "") ? params.colour : "";
   const grid = useAnswer<Grid>(get("grid", { job: job.job, measure }), {
     everyMs: running && GRID_EVERY_MS,
     keep: true,
   });
-  const verdict = useVerdict(scope);
   const size =
     grid.data && `${plural(job.world_size, "rank")} on ${plural(grid.data.hosts.length, "host")}`;
   const colours = [...MEASURES].map(([name, { label }]): [string, string] => [name, label]);
   return (
     <>
-      <VerdictCard answer={verdict} scope={scope} />
+      <VerdictCard {...scope} />
       <Card
         title="Ranks"
         note={size}

@@ -7,10 +7,9 @@ import { MarkerTable } from "../parts/markers";
 import { DumpGroups, Stack } from "../parts/stack";
 import { Caveat, Empty, Loaded, Loading, sentence } from "../parts/states";
 import { StateName } from "../parts/symbols";
-import { useVerdict } from "../parts/verdict";
 import { change, link } from "../route";
 import type { Scope } from "../scope";
-import type { Dump, Markers, RankStatus, Status, Verdict } from "../types";
+import type { Dump, Markers, RankStatus, Status } from "../types";
 import { RankCharts } from "./rank_charts";
 
 const STATUS_EVERY_MS = 2000;
@@ -59,7 +58,7 @@ function Facts({ status }: { status: RankStatus }) {
   );
 }
 
-function StackNow({ job, rank, params, verdict }: OfRank & { verdict?: Verdict | undefined }) {
+function StackNow({ job, rank, params, verdict }: OfRank) {
   const locals = params.locals === "1";
   const dump = useAnswer<Dump>(
     post("dump", { job: job.job, ranks: rank, format: "groups", no_store: true, locals }),
@@ -75,13 +74,13 @@ function StackNow({ job, rank, params, verdict }: OfRank & { verdict?: Verdict |
   return (
     <Card title="Stack now" note="innermost first" tools={tools}>
       <Loaded answer={dump} what="Reading the rank">
-        {(data) => <DumpGroups dump={data} verdict={verdict} />}
+        {(data) => <DumpGroups dump={data} verdict={verdict.data} />}
       </Loaded>
     </Card>
   );
 }
 
-function LastStack({ job, rank, verdict }: OfRank & { verdict?: Verdict | undefined }) {
+function LastStack({ job, rank, verdict }: OfRank) {
   const stored = useRows<{ id: string; at: number }>(
     `SELECT request_id AS id, timestamp_us / 1e6 AS at FROM dumps JOIN pyspy_dumps USING (dump_id)
      WHERE role = 'rank' ORDER BY timestamp_us DESC LIMIT 1`,
@@ -91,7 +90,7 @@ function LastStack({ job, rank, verdict }: OfRank & { verdict?: Verdict | undefi
   const dump = useAnswer<Dump>(
     last ? get("stored-dump", { request_id: last.id, ranks: rank, format: "groups" }) : null,
   );
-  const culprit = verdict?.culprits.find((each) => each.rank === rank);
+  const culprit = verdict.data?.culprits.find((each) => each.rank === rank);
   if (culprit?.stack.length)
     return (
       <Card title="Last stack" note="as the verdict has it, innermost first">
@@ -190,19 +189,19 @@ function RankMarkers({ when, rank, growing }: OfRank) {
   );
 }
 
-function RankPage(scope: OfRank & { verdict?: Verdict | undefined }) {
+function RankPage(scope: OfRank) {
   const { job, rank, running, verdict } = scope;
   const answer = useAnswer<Status>(get("status", { job: job.job, ranks: rank }), {
     everyMs: running && STATUS_EVERY_MS,
   });
-  const culprit = verdict?.culprits.find((each) => each.rank === rank);
+  const culprit = verdict.data?.culprits.find((each) => each.rank === rank);
   const page = (status: RankStatus) => (
     <>
       <div class="card">
         <Facts status={status} />
         {culprit && (
           <p class="blame">
-            <span class="tag bad">{verdict?.verdict}</span> {sentence(culprit.reason)}
+            <span class="tag bad">{verdict.data?.verdict}</span> {sentence(culprit.reason)}
           </p>
         )}
       </div>
@@ -236,7 +235,7 @@ function RankPage(scope: OfRank & { verdict?: Verdict | undefined }) {
 
 export function RankView(scope: Scope) {
   const { params, job } = scope;
-  const verdict = useVerdict(scope);
+  const { verdict } = scope;
   const given = [params.rank, params.ranks].find((text) => RANK.test(text ?? ""));
   const rank = Number(given ?? verdict.data?.culprits[0]?.rank ?? 0);
   if (!given && verdict.loading) return <Loading what="Choosing a rank" />;
@@ -262,7 +261,7 @@ export function RankView(scope: Scope) {
           )}
         </p>
       </div>
-      <RankPage key={rank} {...scope} rank={rank} verdict={verdict.data} />
+      <RankPage key={rank} {...scope} rank={rank} />
     </>
   );
 }

@@ -7,7 +7,6 @@ import { moment, plural } from "../format";
 import { Card, Check, Ranks } from "../parts/controls";
 import { DumpGroups } from "../parts/stack";
 import { Caveat, Download, Empty, Failure, Loaded, Loading } from "../parts/states";
-import { useVerdict } from "../parts/verdict";
 import { countRanks, otherRanks } from "../ranks";
 import { change, here } from "../route";
 import { type Scope, sqlText } from "../scope";
@@ -49,7 +48,7 @@ export function StacksView(scope: Scope) {
   const { job, params, running } = scope;
   const [fresh, setFresh] = useState<Fresh>();
   const [taking, setTaking] = useState<boolean | ApiError>(false);
-  const verdict = useVerdict(scope).data;
+  const verdict = scope.verdict.data;
   const list = useRows<Stored>(
     `SELECT request_id AS id, min(timestamp_us) / 1e6 AS at, rank_set(rank) AS ranks
      FROM dumps JOIN pyspy_dumps USING (dump_id) GROUP BY id ORDER BY at DESC LIMIT ${LIST_MAX}`,

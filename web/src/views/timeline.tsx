@@ -6,7 +6,6 @@ import { Card } from "../parts/controls";
 import { MarkerTable } from "../parts/markers";
 import { Caveat, Download, Loaded, Loading } from "../parts/states";
 import { SEVERITIES, StateSymbol } from "../parts/symbols";
-import { useVerdict } from "../parts/verdict";
 import { countRanks, hasRank, listRanks, RANK_SET, writeRanks } from "../ranks";
 import { here } from "../route";
 import { type Scope, spanParams } from "../scope";
@@ -105,7 +104,7 @@ function LanePage(scope: Scope & { culprits: number[] }) {
 }
 
 export function TimelineView(scope: Scope) {
-  const verdict = useVerdict(scope);
+  const { verdict } = scope;
   const markers = useAnswer<Markers>(
     get("markers", { ...scope.filter, no_phases: true, limit: MARKERS_LISTED }),
     { everyMs: scope.growing && TIMELINE_EVERY_MS, keep: true },
