@@ -1,8 +1,11 @@
 """What the benchmarks share: a PyTorch job, and the cost of a process that watches it."""
 
 import contextlib
+import json
 import os
 import re
+import shutil
+import subprocess
 import tempfile
 import time
 from dataclasses import dataclass
@@ -15,23 +18,59 @@ RANKS = 4
 
 
 @contextlib.contextmanager
-def torch_job(*args):
-    """Yields a lab, the launcher, and the pids of four ranks that have started training."""
+def scratch_lab():
     with tempfile.TemporaryDirectory(prefix="rankscope-bench-") as folder:
         lab = Lab(Path(folder))
         try:
-            launcher = lab.spawn(
-                *(peer("torch", "torchrun"), "--nproc-per-node", RANKS),
-                *("--master-addr", "127.0.0.1", "--master-port", free_port()),
-                *(job(lab, "train.py"), 3600, *args),
-                env={"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"},
-            )
-            wait_for(lambda: launcher.out.count("training") == RANKS, "training", 300)
-            yield lab, launcher, [int(pid) for pid in re.findall(r"training (\d+)", launcher.out)]
+            yield lab
         finally:
-            lab.processes[0].stop()  # torchrun's ranks are in sessions of their own.
+            if lab.processes:
+                lab.processes[0].stop()  # torchrun's ranks are in sessions of their own.
             for process in lab.processes:
                 process.kill_group()
+
+
+@contextlib.contextmanager
+def torch_job(*args, ranks=RANKS, forked=False, env=None):
+    """Yields a lab, the launcher, and the pids of ranks that have started training."""
+    with scratch_lab() as lab:
+        command = [peer("torch", "torchrun"), "--nproc-per-node", ranks]
+        command += ["--master-addr", "127.0.0.1", "--master-port", free_port()]
+        if forked:
+            command = [peer("torch"), job(lab, "fork_ranks.py"), ranks, free_port()]
+        launcher = lab.spawn(
+            *(*command, job(lab, "train.py"), 3600, *args),
+            env={"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", **(env or {})},
+        )
+        wait_for(lambda: launcher.out.count("training") == ranks, "training", 300)
+        yield lab, launcher, [int(pid) for pid in re.findall(r"training (\d+)", launcher.out)]
+
+
+def bpf_seconds(pid):
+    """What the timer program has cost, which it adds up in one of the agent's maps."""
+    tools = [*sorted(Path("/usr/lib/linux-tools").glob("*/bpftool")), shutil.which("bpftool")]
+    read_all = f"cat /proc/{pid}/fdinfo/*"
+    infos = subprocess.run(read_all, shell=True, capture_output=True, text=True).stdout
+    pattern = r"map_type:\s6\n.*\nvalue_size:\s8\n(?:.*\n)*?map_id:\s(\d+)"
+    if not (found := re.search(pattern, infos)):
+        return 0
+    dump = subprocess.check_output([tools[0], "--json", "map", "dump", "id", found[1]])
+    return sum(cpu["value"] for cpu in json.loads(dump)[0]["formatted"]["values"]) / 1e9
+
+
+def agent_seconds(agent):
+    """The CPU time of a living agent's threads and of its BPF program."""
+    tasks = Path(f"/proc/{agent.pid}/task").glob("*/schedstat")
+    return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9 + bpf_seconds(agent.pid)
+
+
+def peak_mb(process):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) * 1024 / 1e6
+
+
+def samples_taken(lab):
+    return sum(rank["samples"] for rank in lab.ranks())
 
 
 @dataclass

@@ -1,19 +1,25 @@
-"""The cost of a mixed profile of one PyTorch job, beside py-spy and perf."""
+"""The cost of a profile of one PyTorch job, beside py-spy and perf."""
 
-import json
 import os
 import re
-import shutil
 import signal
-import subprocess
 from dataclasses import dataclass
-from pathlib import Path
 
 from harness import parse_folded, peer
-from measure import Cost, for_seconds, stopped_share, torch_job, verdict
+from measure import (
+    Cost,
+    agent_seconds,
+    bpf_seconds,
+    for_seconds,
+    samples_taken,
+    stopped_share,
+    torch_job,
+    verdict,
+)
 from stacks import total
 
-SECONDS = 60
+SECONDS = int(os.environ.get("BENCH_SECONDS", "120"))
+SHORT_SECONDS = SECONDS // 4
 HZ = 99
 
 
@@ -22,43 +28,40 @@ class Result:
     cost: Cost
     samples: int
     stopped: float
-    rooted: str = "-"
+    rooted: float | None = None
+    settled_microseconds: float = 0
 
     @property
     def microseconds(self):
         return 1e6 * self.cost.cpu_seconds / self.samples
 
 
-def bpf_seconds(pid):
-    """What the timer program has cost, which it adds up in one of the agent's maps."""
-    tools = [*sorted(Path("/usr/lib/linux-tools").glob("*/bpftool")), shutil.which("bpftool")]
-    read_all = f"cat /proc/{pid}/fdinfo/*"
-    infos = subprocess.run(read_all, shell=True, capture_output=True, text=True).stdout.split(
-        "pos:"
-    )
-    [info] = [i for i in infos if re.search(r"map_type:\s6\n.*\nvalue_size:\s8\n", i)]
-    number = re.search(r"map_id:\s(\d+)", info)[1]
-    [entry] = json.loads(subprocess.check_output([tools[0], "--json", "map", "dump", "id", number]))
-    return sum(cpu["value"] for cpu in entry["formatted"]["values"]) / 1e9
-
-
-def with_rankscope(lab, launcher, pids):
-    lab.coordinator()
-    agent = lab.agent("--pid", launcher.pid, "--sampler", "bpf", "--hz", HZ)
-    stopped = stopped_share(pids, for_seconds(SECONDS))
+def with_rankscope(lab, launcher, pids, sampler, seconds):
+    data = ["--data", sampler]
+    coordinator = lab.coordinator()
+    agent = lab.agent("--pid", launcher.pid, "--sampler", sampler, "--hz", HZ, *data)
+    stopped = stopped_share(pids, for_seconds(seconds / 2))
+    halfway = agent_seconds(agent), samples_taken(lab)
+    stopped = max(stopped, stopped_share(pids, for_seconds(seconds / 2)))
+    settled = (agent_seconds(agent) - halfway[0]) / (samples_taken(lab) - halfway[1])
     cost = Cost(cpu_seconds=bpf_seconds(agent.pid))
-    print(f"rankscope's BPF program ran for {cost.cpu_seconds:.3f} s")
+    in_bpf = cost.cpu_seconds
     os.kill(agent.pid, signal.SIGTERM)
     cost.collect(agent)
     profile = lab.folded()
+    coordinator.stop()
+    lab.data.rename(lab.dir / f"stored-{sampler}")
     samples = sum(profile.values())
-    return Result(cost, samples, stopped, f"{1 - total(profile, '[truncated]') / samples:.2%}")
+    print(f"{sampler}: {1e6 * in_bpf / samples:.0f} us a sample in BPF,", end=" ")
+    print(f"and {1e6 * settled:.0f} us in all over the second half")
+    rooted = 1 - total(profile, "[truncated]") / samples
+    return Result(cost, samples, stopped, rooted, 1e6 * settled)
 
 
-def with_py_spy(lab, _, pids):
-    record = [peer("torch", "py-spy"), "record", "--native", "--rate", HZ, "--format", "raw"]
+def with_py_spy(lab, pids, flag, seconds):
+    record = [peer("torch", "py-spy"), "record", flag, "--rate", HZ, "--format", "raw"]
     spies = [lab.spawn(*record, "--output", f"{pid}.txt", "--pid", pid) for pid in pids]
-    stopped = stopped_share(pids, for_seconds(SECONDS))
+    stopped = stopped_share(pids, for_seconds(seconds))
     cost = Cost()
     for spy in spies:
         os.kill(spy.pid, signal.SIGINT)
@@ -68,37 +71,50 @@ def with_py_spy(lab, _, pids):
     return Result(cost, sum(sum(profile.values()) for profile in profiles), stopped)
 
 
-def with_perf(lab, _, pids):
+def with_perf(lab, pids):
     options = ["-N", "-e", "cpu-clock", "-F", HZ, "--call-graph", "dwarf", "-o", "perf.data"]
     targets = ",".join(map(str, pids))
-    record = lab.spawn("perf", "record", *options, "-p", targets, "--", "sleep", SECONDS)
-    stopped = stopped_share(pids, for_seconds(SECONDS))
+    record = lab.spawn("perf", "record", *options, "-p", targets, "--", "sleep", SHORT_SECONDS)
+    stopped = stopped_share(pids, for_seconds(SHORT_SECONDS))
     cost = Cost()
     cost.collect(record)
     script = lab.spawn("perf", "script", "--no-inline", "-i", "perf.data")
     cost.collect(script)
     stacks = script.out.strip().split("\n\n")
     rooted = sum(bool(re.search(r" (_start|\w*clone3?)\+", stack)) for stack in stacks)
-    return Result(cost, len(stacks), stopped, f"{rooted / len(stacks):.2%}")
+    return Result(cost, len(stacks), stopped, rooted / len(stacks))
 
 
 def run():
-    tools = {"rankscope": with_rankscope, "perf": with_perf, "py-spy": with_py_spy}
-    with torch_job() as job:
-        results = {name: measure(*job) for name, measure in tools.items()}
-    ours = results["rankscope"]
-    print(f"{'':10} samples  CPU/sample   ratio  peak RSS  job stopped  whole stacks")
+    with torch_job() as (lab, launcher, pids):
+        results = {
+            "perf, with perf script": with_perf(lab, pids),
+            "py-spy --native": (native := with_py_spy(lab, pids, "--native", SECONDS)),
+            "rankscope, bpf": (bpf := with_rankscope(lab, launcher, pids, "bpf", SECONDS)),
+            "py-spy --nonblocking": (
+                plain := with_py_spy(lab, pids, "--nonblocking", SHORT_SECONDS)
+            ),
+            "rankscope, proc": (proc := with_rankscope(lab, launcher, pids, "proc", SHORT_SECONDS)),
+        }
+    print(f"{'':22} samples  CPU/sample  peak RSS  job stopped  whole stacks")
     for name, result in results.items():
+        rooted = "-" if result.rooted is None else f"{result.rooted:.2%}"
         print(
-            f"{name:10} {result.samples:7} {result.microseconds:8.0f} us"
-            f" {result.microseconds / ours.microseconds:6.0f}x {result.cost.peak_mb:6.0f} MB"
-            f" {result.stopped:12.1%} {result.rooted:>13}"
+            f"{name:22} {result.samples:7} {result.microseconds:8.0f} us"
+            f" {result.cost.peak_mb:6.0f} MB {result.stopped:12.1%} {rooted:>13}"
         )
-    ratio = results["py-spy"].microseconds / ours.microseconds
+    whole_life = native.microseconds / bpf.microseconds
+    settled = native.microseconds / bpf.settled_microseconds
+    without_bpf = plain.microseconds / proc.microseconds
     return all(
         [
-            verdict(f"at least 50 times less CPU than py-spy: {ratio:.0f}", ratio >= 50),
-            verdict(f"at most 96 MB: {ours.cost.peak_mb:.0f}", ours.cost.peak_mb <= 96),
-            verdict("the job is never stopped", ours.stopped == 0),
+            verdict(f"50 times less CPU than py-spy, in all: {whole_life:.0f}", whole_life >= 50),
+            verdict(f"150 times less once it has settled: {settled:.0f}", settled >= 150),
+            verdict(
+                f"proc, 10 times less than --nonblocking: {without_bpf:.1f}", without_bpf >= 10
+            ),
+            verdict(f"at most 48 MB: {bpf.cost.peak_mb:.0f}", bpf.cost.peak_mb <= 48),
+            verdict(f"99.9% of stacks reach their root: {bpf.rooted:.2%}", bpf.rooted >= 0.999),
+            verdict("the job is never stopped", bpf.stopped + proc.stopped == 0),
         ]
     )

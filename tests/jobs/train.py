@@ -41,6 +41,8 @@ def main():
     while not done:
         step += 1
         train_step(model, optimizer, load_batch(hangs and step == 3))
+        if os.environ.get("PRINT_STEPS") and not dist.get_rank():
+            print(f"step at {time.monotonic()}\n", end="", flush=True)
         done[0] = time.monotonic() > deadline
         dist.all_reduce(done)
     dist.destroy_process_group()
