@@ -1,6 +1,8 @@
 #include "cli/agent_setup.h"
 
+#include "base/file.h"
 #include "base/text.h"
+#include "health/waits.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -12,6 +14,22 @@ static enum sampler_choice sampler_named(const char *name)
     if (!name || !strcmp(name, "auto"))
         return SAMPLER_AUTO;
     return strcmp(name, "bpf") ? SAMPLER_PROC : SAMPLER_BPF;
+}
+
+static int load_wait_frames(struct agent_setup *setup, const char *path, struct error *err)
+{
+    struct buffer text = {0};
+    struct waits *waits = waits_new();
+    int rc = file_read(&text, sizeof(setup->wait_frames) - 1, "%s", path);
+    if (rc < 0)
+        fail(err, rc, "cannot read --wait-frames %s, which may have up to 64 KiB", path);
+    else
+        rc = waits_extend(waits, path, buffer_text(&text), text.size, err);
+    if (rc == 0)
+        setup->sampler.wait_frames = memcpy(setup->wait_frames, buffer_text(&text), text.size + 1);
+    waits_free(waits);
+    buffer_free(&text);
+    return rc;
 }
 
 int agent_setup_from(struct agent_setup *setup, const struct options *options, struct error *err)
@@ -35,6 +53,8 @@ int agent_setup_from(struct agent_setup *setup, const struct options *options, s
     if (snprintf(setup->spool, sizeof(setup->spool), options->spool ? "%s" : "%s/spool",
                  options->spool ? options->spool : options->data) >= (int)sizeof(setup->spool))
         return fail(err, -ENAMETOOLONG, "cannot use that folder for a spool");
+    if (options->wait_frames && load_wait_frames(setup, options->wait_frames, err) < 0)
+        return -EINVAL;
     if (!options->coordinator || !strcmp(options->coordinator, "auto"))
         return 0;
     return address_parse(&setup->uplink.coordinator, options->coordinator, MESH_PORT, err);

@@ -14,6 +14,7 @@ struct agent_setup {
     struct scope scope;
     struct uplink_config uplink; /* Without its key, and without an address if none was given. */
     char host[HOST_NAME_SIZE];
+    char wait_frames[64 * KIB];
     char spool[PATH_MAX];
 };
 

@@ -11,6 +11,7 @@
 #include "wire/status_codec.h"
 #include "wire/table_codec.h"
 #include "wire/totals_codec.h"
+#include "wire/verdict_codec.h"
 
 #include <errno.h>
 #include <string.h>
@@ -140,6 +141,17 @@ int ask_status(const struct options *options, const struct selection *selection,
     status_request_encode(selection, &inquiry.request);
     int rc = ask(options, &inquiry, err);
     if (rc == 0 && status_decode(span_of(&inquiry.answer), status) < 0)
+        rc = unreadable(err);
+    return conclude(&inquiry, rc);
+}
+
+int ask_why(const struct options *options, const struct why_request *request,
+            struct verdict *verdict, struct error *err)
+{
+    struct inquiry inquiry = {.kind = REQUEST_WHY, .timeout_ns = WORK_TIMEOUT_NS};
+    why_request_encode(request, &inquiry.request);
+    int rc = ask(options, &inquiry, err);
+    if (rc == 0 && verdict_decode(span_of(&inquiry.answer), verdict) < 0)
         rc = unreadable(err);
     return conclude(&inquiry, rc);
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cli/options.h"
+#include "health/verdict.h"
 #include "metrics/job_dump.h"
 #include "metrics/marker.h"
 #include "metrics/profile.h"
@@ -19,6 +20,8 @@ struct selection ask_selection(const struct options *options);
 
 int ask_status(const struct options *options, const struct selection *selection,
                struct status *status, struct error *err);
+int ask_why(const struct options *options, const struct why_request *request,
+            struct verdict *verdict, struct error *err);
 int ask_profile(const struct options *options, const struct profile_request *request,
                 struct profile *profile, struct error *err);
 int ask_metrics(const struct options *options, const struct totals_request *request,

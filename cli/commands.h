@@ -8,6 +8,7 @@ enum exit_status {
     EXIT_FAILED = 1,
     EXIT_USAGE = 2,
     EXIT_PARTIAL = 3, /* An answer, but some ranks are missing from it. */
+    EXIT_PROBLEM = 4, /* `why` found one. */
 };
 
 /* Every command but `run`, whose job must inherit its signals untouched, has SIGPIPE ignored. */
@@ -15,6 +16,7 @@ int command_run(const struct options *options);
 int command_agent(const struct options *options);
 int command_coordinator(const struct options *options);
 int command_status(const struct options *options);
+int command_why(const struct options *options);
 int command_profile(const struct options *options);
 int command_dump(const struct options *options);
 int command_query(const struct options *options);

@@ -35,6 +35,7 @@ int daemon_configure_coordinator(struct coordinator_config *config, const struct
         .http.port = HTTP_PORT,
         .http_any_port = !options->http,
         .stall_after_ns = options->stall_after_ns,
+        .webhook = options->webhook,
         .limits = {options->retention_ns, options->max_disk_bytes},
     };
     if (options->max_disk_bytes < MAX_DISK_MIN) {

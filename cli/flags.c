@@ -4,6 +4,7 @@
 #define AGENT BIT(COMMAND_AGENT)
 #define COORDINATOR BIT(COMMAND_COORDINATOR)
 #define STATUS BIT(COMMAND_STATUS)
+#define WHY BIT(COMMAND_WHY)
 #define PROFILE BIT(COMMAND_PROFILE)
 #define DUMP BIT(COMMAND_DUMP)
 #define QUERY BIT(COMMAND_QUERY)
@@ -28,6 +29,9 @@ const struct command_syntax command_syntax[COMMANDS] = {
     [COMMAND_COORDINATOR] = {"coordinator", "", 0, 0, "Merge and store what the agents send",
                              "coordinator --data /var/lib/rankscope"},
     [COMMAND_STATUS] = {"status", "", 0, 0, "Show jobs, ranks and agents", "status --watch"},
+    [COMMAND_WHY] = {"why", "", 0, 0,
+                     "Name the rank, the line and the reason that a job hangs, lags or died",
+                     "why --job 4711"},
     [COMMAND_PROFILE] = {"profile", "", 0, 0, "Show where the ranks spend their time",
                          "profile --format svg -o flame.svg"},
     [COMMAND_DUMP] = {"dump", "", 0, 0, "Show every thread's stack right now, stopping nothing",
@@ -54,13 +58,13 @@ const struct command_syntax command_syntax[COMMANDS] = {
 
 const struct flag flags[] = {
     {"pid", AGENT, FLAG_PIDS, AT(pids), "PID...", NULL, "Watch these and their descendants", 0},
-    {"pid", DUMP, FLAG_PIDS, AT(pids), "PID...", NULL,
+    {"pid", DUMP | WHY, FLAG_PIDS, AT(pids), "PID...", NULL,
      "Read these and their descendants, with no agent", 0},
     {"cgroup", AGENT, FLAG_TEXT, AT(cgroup), "PATH", NULL, "Watch a cgroup and those below it", 0},
     {"all", AGENT, FLAG_SWITCH, AT(all), NULL, NULL, "Watch every rank on this host", 0},
     {"hz", RUN | AGENT, FLAG_HZ, AT(hz), "N", "99", "Samples per second of CPU time", 0},
-    {"sampler", RUN | AGENT | DUMP | DOCTOR, FLAG_CHOICE, AT(sampler), "auto|bpf|proc", "auto",
-     "One asked for by name never falls back", 0},
+    {"sampler", RUN | AGENT | WHY | DUMP | DOCTOR, FLAG_CHOICE, AT(sampler), "auto|bpf|proc",
+     "auto", "One asked for by name never falls back", 0},
     {"no-locals", RUN | AGENT, FLAG_SWITCH, AT(no_locals), NULL, NULL,
      "Refuse to read variables for a dump", 0},
     {"host", RUN | AGENT, FLAG_NAME, AT(host), "NAME", NULL, "What to call this host", 0},
@@ -79,6 +83,12 @@ const struct flag flags[] = {
      "Only some of profiles,metrics,logs,phases", 0},
     {"stall-after", RUN | COORDINATOR, FLAG_DURATION, AT(stall_after_ns), "DURATION", "30s",
      "How long without progress counts as a hang", 0},
+    {"stall-after", WHY, FLAG_DURATION, AT(stall_after_ns), "DURATION", NULL,
+     "What counts as a hang (the coordinator's; --pid: 5s)", 0},
+    {"webhook", RUN | COORDINATOR, FLAG_TEXT, AT(webhook), "URL", NULL,
+     "Post each new verdict here, as JSON", 0},
+    {"wait-frames", RUN | AGENT | WHY, FLAG_TEXT, AT(wait_frames), "FILE", NULL,
+     "More frames that mean a wait, a line each", 0},
     {"retention", RUN | COORDINATOR, FLAG_DURATION, AT(retention_ns), "DURATION", "7d",
      "How long data is kept", 0},
     {"max-disk", RUN | COORDINATOR, FLAG_SIZE, AT(max_disk_bytes), "SIZE", "10G",
@@ -90,7 +100,8 @@ const struct flag flags[] = {
     {"format", DUMP, FLAG_CHOICE, AT(format), "text|py-spy", "text", "What to write", 0},
     {"format", QUERY, FLAG_CHOICE, AT(format), "table|csv", "table", "What to write", 0},
     {"format", MARKERS, FLAG_CHOICE, AT(format), "text|perfetto", "text", "What to write", 0},
-    {"json", READING | DOCTOR, FLAG_SWITCH, AT(json), NULL, NULL, "Write one JSON document", 0},
+    {"json", READING | WHY | DOCTOR, FLAG_SWITCH, AT(json), NULL, NULL, "Write one JSON document",
+     0},
     {"output", PROFILE | DUMP | QUERY | METRICS | MARKERS, FLAG_TEXT, AT(output), "FILE", NULL,
      "Write here instead of standard output", 'o'},
     {"watch", STATUS, FLAG_SWITCH, AT(watch), NULL, NULL, "Refresh until interrupted", 0},
@@ -113,12 +124,14 @@ const struct flag flags[] = {
      "Show the interpreter's own frames", 0},
     {"timeout", DUMP | QUERY, FLAG_DURATION, AT(timeout_ns), "DURATION", "5s",
      "How long to wait for a slow rank or agent", 0},
-    {"job", READING, FLAG_NAME, AT(job), "ID", NULL, "Which job, if not the newest", 0},
+    {"job", READING | WHY, FLAG_NAME, AT(job), "ID", NULL, "Which job, if not the newest", 0},
     {"ranks", READING, FLAG_RANKS, AT(ranks), "RANKS", NULL, "Which ranks, such as 0-3,7", 0},
     {"since", STATUS | PROFILE | QUERY | METRICS | MARKERS, FLAG_TIME, AT(since_ns), "TIME", NULL,
      "From 5m ago, or 2025-03-01T14:30, or a Unix time", 0},
     {"until", STATUS | PROFILE | QUERY | METRICS | MARKERS, FLAG_TIME, AT(until_ns), "TIME", NULL,
      "Up to such a time", 0},
+    {"until", WHY, FLAG_TIME, AT(until_ns), "TIME", NULL,
+     "The last incident before 5m ago, or such a time", 0},
     {"dump-id", IMPORT, FLAG_TEXT, AT(dump_id), "ID", NULL, "The dump's id, if not a new UUID", 0},
     {"proc-ref", IMPORT, FLAG_TEXT, AT(proc_ref), "REF", NULL, "What to store as proc_ref", 0},
 

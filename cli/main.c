@@ -13,6 +13,7 @@ static int (*const commands[COMMANDS])(const struct options *) = {
     [COMMAND_AGENT] = command_agent,
     [COMMAND_COORDINATOR] = command_coordinator,
     [COMMAND_STATUS] = command_status,
+    [COMMAND_WHY] = command_why,
     [COMMAND_PROFILE] = command_profile,
     [COMMAND_DUMP] = command_dump,
     [COMMAND_QUERY] = command_query,

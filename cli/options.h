@@ -13,6 +13,7 @@ enum command {
     COMMAND_AGENT,
     COMMAND_COORDINATOR,
     COMMAND_STATUS,
+    COMMAND_WHY,
     COMMAND_PROFILE,
     COMMAND_DUMP,
     COMMAND_QUERY,
@@ -43,7 +44,8 @@ struct options {
     const char *coordinator; /* HOST[:PORT]. */
     const char *listen, *http;
     const char *otlp, *otlp_signals;
-    uint64_t stall_after_ns;
+    uint64_t stall_after_ns; /* 0 if `why` was given none. */
+    const char *webhook, *wait_frames;
     uint64_t retention_ns, max_disk_bytes;
 
     struct pid_option pids;

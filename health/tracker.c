@@ -160,7 +160,8 @@ void tracker_see(struct tracker *tracker, const struct sighting *sighting, const
     if (sighting->tid == tracker->lead) {
         see_lead(tracker, thread, sighting, spot);
         follow_exit(tracker, thread, sighting, spot, in_own_code);
-    } else if (!sighting->asleep && spot->python && !activity_waits_on_peers(spot->activity)) {
+    } else if (!sighting->asleep && (spot->python || spot->numeric || in_own_code) &&
+               !spot->inside) {
         tracker->helper_cpu_ns += sighting->ns;
     }
     if (spot->python && spot->inside && spot->inside != ACTIVITY_RENDEZVOUS && in_own_code)

@@ -1,6 +1,7 @@
 #include "store/scan.h"
 
 #include "base/clock.h"
+#include "store/health.h"
 #include "store/unsigned.h"
 
 #include <errno.h>
@@ -26,7 +27,8 @@ struct table_cursor {
 static const struct provider *const providers[] = {
     &samples_provider,      &counters_provider,        &histograms_provider,
     &stack_frames_provider, &unfolded_frames_provider, &live_threads_provider,
-    &live_frames_provider,  &markers_provider,
+    &live_frames_provider,  &markers_provider,         &rank_health_provider,
+    &job_health_provider,
 };
 
 bool query_must_stop(struct query *query)

@@ -188,8 +188,13 @@ static const char *const steps[] = {
     "  FROM raw_processes p JOIN raw_jobs j ON j.id = p.job"
     "  WHERE p.role = 0 AND j.name != '" MESH_JOB "';"
 
+    "CREATE VIEW incidents AS SELECT j.name AS job, attempt, start_ns, end_ns, recovered, verdict,"
+    "  summary, culprits, request_id FROM raw_incidents i JOIN raw_jobs j ON j.id = i.job;"
+
     /* These views put the tables of store/scan.h where a user looks for tables. */
     "CREATE VIEW samples AS SELECT * FROM scan_samples;"
+    "CREATE VIEW rank_health AS SELECT * FROM scan_rank_health;"
+    "CREATE VIEW job_health AS SELECT * FROM scan_job_health;"
     "CREATE VIEW counters AS SELECT * FROM scan_counters;"
     "CREATE VIEW histograms AS SELECT * FROM scan_histograms;"
     "CREATE VIEW stack_frames AS SELECT * FROM scan_stack_frames;"

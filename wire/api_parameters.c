@@ -51,10 +51,10 @@ static const char *apply(const struct parser *parser, const char *name, const ch
                              *name == 's' ? &selection->since_ns : &selection->until_ns)
                    ? NULL
                    : "a time such as 5m or 2025-03-01T14:30Z";
-    if (!strcmp(name, "timeout"))
-        return value_to_duration(value, &options->timeout_ns) && options->timeout_ns
-                   ? NULL
-                   : "a duration such as 5s";
+    if (!strcmp(name, "timeout") || !strcmp(name, "stall-after")) {
+        uint64_t *ns = *name == 't' ? &options->timeout_ns : &options->stall_after_ns;
+        return value_to_duration(value, ns) && *ns ? NULL : "a duration such as 5s";
+    }
     if (!strcmp(name, "type"))
         return profile_type_parse(value, &options->type) ? NULL : "cpu, off_cpu or wall";
     if (!strcmp(name, "kind"))

@@ -23,8 +23,9 @@ struct api_options {
     bool by_rank, base_units;
     struct marker_request markers; /* But for its selection. */
     bool plumbing, python_only, locals;
-    uint64_t timeout_ns; /* 0 if not given. */
-    char format[16];     /* "json" if not given. */
+    uint64_t stall_after_ns; /* 0 if not given. */
+    uint64_t timeout_ns;     /* 0 if not given. */
+    char format[16];         /* "json" if not given. */
     bool no_store;
     char measure[32];
     char request_id[64];

@@ -16,8 +16,8 @@ const char *packet_type_name(enum packet_type type)
 
 const char *request_kind_name(uint64_t kind)
 {
-    static const char *const names[] = {"unknown", "status",  "profile", "query",        "dump",
-                                        "import",  "metrics", "markers", "import_events"};
+    static const char *const names[] = {"unknown", "status",  "profile", "query",         "dump",
+                                        "import",  "metrics", "markers", "import_events", "why"};
     return names[kind < LENGTH(names) ? kind : 0];
 }
 

@@ -52,6 +52,7 @@ enum request_kind {
     REQUEST_METRICS = 6,
     REQUEST_MARKERS = 7,
     REQUEST_IMPORT_EVENTS = 8,
+    REQUEST_WHY = 9,
 };
 
 /* In lower case, and "unknown" for a number that is none of these. */

@@ -6,6 +6,7 @@
 #include "wire/status_codec.h"
 #include "wire/table_codec.h"
 #include "wire/totals_codec.h"
+#include "wire/verdict_codec.h"
 
 #include <errno.h>
 
@@ -35,6 +36,21 @@ static int answer_status(struct service *service, struct span bytes, struct buff
         status_encode(&status, answer);
     status_clear(&status);
     rankset_free(&selection.ranks);
+    return rc;
+}
+
+static int answer_why(struct service *service, struct span bytes, struct buffer *answer,
+                      struct error *err)
+{
+    struct why_request request = {0};
+    struct verdict verdict = {0};
+    int rc = why_request_decode(bytes, &request) < 0
+                 ? not_understood(err)
+                 : service_why(service, &request, &verdict, err);
+    if (rc == 0)
+        verdict_encode(&verdict, answer);
+    verdict_clear(&verdict);
+    rankset_free(&request.selection.ranks);
     return rc;
 }
 
@@ -121,6 +137,8 @@ int answer_request(struct service *service, enum key_role role, uint64_t kind, s
     switch (kind) {
     case REQUEST_STATUS:
         return answer_status(service, request, answer, err);
+    case REQUEST_WHY:
+        return answer_why(service, request, answer, err);
     case REQUEST_PROFILE:
         return answer_profile(service, request, answer, err);
     case REQUEST_METRICS:

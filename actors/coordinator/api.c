@@ -13,6 +13,7 @@
 #include "wire/status_codec.h"
 #include "wire/table_formats.h"
 #include "wire/totals_json.h"
+#include "wire/verdict_codec.h"
 
 #include <errno.h>
 #include <string.h>
@@ -79,6 +80,18 @@ static int get_grid(struct service *service, const struct api_options *options,
     if (rc == 0)
         grid_write_json(&status, status.jobs.items, measure, clock_wall_ns(), &response->body);
     status_clear(&status);
+    return rc;
+}
+
+static int get_why(struct service *service, const struct api_options *options,
+                   struct api_response *response, struct error *err)
+{
+    struct verdict verdict = {0};
+    int rc = service_why(
+        service, &(struct why_request){options->selection, options->stall_after_ns}, &verdict, err);
+    if (rc == 0)
+        verdict_write_json(&verdict, &response->body);
+    verdict_clear(&verdict);
     return rc;
 }
 
@@ -233,6 +246,7 @@ static const struct route routes[] = {
     {"GET", HEALTH_PATH, "", get_health},
     {"GET", "/metrics", WHICH "by units ", get_scrape},
     {"GET", "/v1/status", WHICH WHEN, get_status},
+    {"GET", "/v1/why", "job until stall-after ", get_why},
     {"GET", "/v1/jobs", "job " WHEN, get_jobs},
     {"GET", "/v1/grid", WHICH "measure ", get_grid},
     {"GET", "/v1/profile", WHICH WHEN "type phase format against plumbing ", get_profile},

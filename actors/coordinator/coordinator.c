@@ -1,5 +1,6 @@
 #include "actors/coordinator/coordinator.h"
 
+#include "actors/coordinator/health.h"
 #include "actors/coordinator/http.h"
 #include "actors/coordinator/hub.h"
 #include "actors/coordinator/lease.h"
@@ -23,6 +24,9 @@ struct coordinator {
     struct hub *hub;
     struct service *service;
     struct query_pool *queries;
+    struct bulletin *bulletin;
+    struct webhook *webhook;
+    struct health *health;
     struct outlets *outlets;
     struct http *http;
 };
@@ -55,6 +59,20 @@ static int acquire(struct coordinator *coordinator, struct error *err)
     return rc == -EBUSY ? -ETIMEDOUT : rc; /* -EBUSY would mean that there is one to join. */
 }
 
+static int start_health(struct coordinator *coordinator, struct error *err)
+{
+    struct journal *journal = writer_journal(coordinator->writer);
+    const char *url = coordinator->config.webhook;
+    int rc = url ? webhook_start(url, journal, &coordinator->webhook, err) : 0;
+    struct health_config config = {coordinator->store,
+                                   hub_actor(coordinator->hub),
+                                   writer_actor(coordinator->writer),
+                                   coordinator->bulletin,
+                                   journal,
+                                   coordinator->webhook};
+    return rc < 0 ? rc : health_start(&config, &coordinator->health, err);
+}
+
 static int start_actors(struct coordinator *coordinator, struct error *err)
 {
     const struct coordinator_config *config = &coordinator->config;
@@ -72,6 +90,8 @@ static int start_actors(struct coordinator *coordinator, struct error *err)
         .queries = coordinator->queries,
         .journal = writer_journal(coordinator->writer),
     };
+    coordinator->bulletin = bulletin_new(hub_config.stall_after_ns);
+    service_use_bulletin(coordinator->service, coordinator->bulletin);
     int rc = writer_start(coordinator->writer, hub, err);
     if (rc == 0)
         rc = outlets_start(&(struct outlets_config){&config->export, config->data,
@@ -81,6 +101,8 @@ static int start_actors(struct coordinator *coordinator, struct error *err)
     service_set_outlets(coordinator->service, coordinator->outlets);
     if (rc == 0)
         rc = hub_start(coordinator->hub, &hub_config, err);
+    if (rc == 0)
+        rc = start_health(coordinator, err);
     if (rc == 0)
         rc = http_start(&coordinator->http_listener, &config->http, config->data,
                         coordinator->service, &coordinator->http, err);
@@ -134,6 +156,8 @@ void coordinator_stop_by(struct coordinator *coordinator, uint64_t deadline_ns)
 {
     if (!coordinator)
         return;
+    health_stop(coordinator->health);
+    webhook_stop(coordinator->webhook);
     if (coordinator->lease >= 0)
         lease_withdraw(coordinator->lease);
     if (coordinator->hub) {
@@ -149,6 +173,7 @@ void coordinator_stop_by(struct coordinator *coordinator, uint64_t deadline_ns)
     writer_free(coordinator->writer);
     hub_free(coordinator->hub);
     service_free(coordinator->service);
+    bulletin_free(coordinator->bulletin);
     if (coordinator->store)
         store_close(coordinator->store);
     file_close(&coordinator->lease);

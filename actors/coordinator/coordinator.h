@@ -13,6 +13,7 @@ struct coordinator_config {
     struct address listen;
     struct address http; /* An empty host is loopback here. */
     uint64_t stall_after_ns;
+    const char *webhook;         /* A URL, or NULL. */
     struct export_config export; /* It stays the caller's. */
     struct store_limits limits;
     bool listen_any_port, http_any_port; /* A port in use gives way to a free one. */

@@ -1,6 +1,7 @@
 #include "actors/coordinator/service.h"
 
 #include "actors/coordinator/gather.h"
+#include "actors/coordinator/inquiry.h"
 #include "actors/coordinator/messages.h"
 #include "actors/coordinator/survey.h"
 #include "base/log.h"
@@ -18,6 +19,7 @@
 struct service {
     struct store *store;
     struct actor *hub, *writer;
+    struct bulletin *bulletin;
     struct journal *journal;
     struct outlets *outlets;
 
@@ -58,6 +60,11 @@ void service_set_outlets(struct service *service, struct outlets *outlets)
 struct outlets *service_outlets(const struct service *service)
 {
     return service->outlets;
+}
+
+void service_use_bulletin(struct service *service, struct bulletin *bulletin)
+{
+    service->bulletin = bulletin;
 }
 
 void service_cancel(struct service *service)
@@ -141,6 +148,16 @@ int service_status(struct service *service, const struct selection *selection,
     rc = survey(reader, service->hub, selection, STATUS_JOBS_MAX, status, err);
     status_fold_agents(status);
     return give_back(service, reader, rc);
+}
+
+int service_why(struct service *service, const struct why_request *request, struct verdict *verdict,
+                struct error *err)
+{
+    struct sources sources = {NULL, service->hub, service->bulletin};
+    int rc = borrow(service, SERVICE_READERS_MAX, &sources.store, err);
+    return rc < 0
+               ? rc
+               : give_back(service, sources.store, inquiry_answer(&sources, request, verdict, err));
 }
 
 int service_profile(struct service *service, const struct profile_request *request,

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "actors/coordinator/bulletin.h"
 #include "mesh/actor.h"
 #include "mesh/journal.h"
 #include "metrics/job_dump.h"
@@ -30,6 +31,9 @@ struct journal *service_journal(const struct service *service);
 void service_set_outlets(struct service *service, struct outlets *outlets);
 struct outlets *service_outlets(const struct service *service);
 
+/* Before the first call: where the health actor posts its verdicts. */
+void service_use_bulletin(struct service *service, struct bulletin *bulletin);
+
 /* Makes calls fail soon, those under way included. */
 void service_cancel(struct service *service);
 
@@ -38,6 +42,8 @@ void service_free(struct service *service);
 
 int service_status(struct service *service, const struct selection *selection,
                    struct status *status, struct error *err);
+int service_why(struct service *service, const struct why_request *request, struct verdict *verdict,
+                struct error *err);
 int service_profile(struct service *service, const struct profile_request *request,
                     struct profile *profile, struct error *err);
 int service_metrics(struct service *service, const struct totals_request *request,

@@ -264,6 +264,9 @@ static int handle(void *state, struct message *message, struct error *err)
     struct errand *errand = message->payload;
     if (message->type == WRITER_ADD_DUMP) {
         errand->rc = add_dump(writer->store, errand->request, &errand->error);
+    } else if (message->type == WRITER_CHORE) {
+        const struct chore *chore = errand->request;
+        errand->rc = chore->run(writer->store, chore->argument, &errand->error);
     } else if (message->type == WRITER_ADD_NOTE) {
         errand->rc = store_add_note(writer->store, errand->request, &errand->error);
     } else {

@@ -14,6 +14,12 @@
 
 struct writer;
 
+/* Something to store, which only the writer's thread may do. */
+struct chore {
+    int (*run)(struct store *store, void *argument, struct error *err);
+    void *argument;
+};
+
 /* The store stays the caller's, and is not to be used until the writer is freed. */
 struct writer *writer_new(struct store *store, struct store_limits limits);
 struct actor *writer_actor(struct writer *writer);
