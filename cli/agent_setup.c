@@ -37,6 +37,7 @@ int agent_setup_from(struct agent_setup *setup, const struct options *options, s
     *setup = (struct agent_setup){
         .sampler = {.choice = sampler_named(options->sampler),
                     .hz = options->hz,
+                    .cpu_budget = options->cpu_budget,
                     .forbid_locals = options->no_locals},
         .scope = {.pids = options->pids.items,
                   .pid_count = options->pids.count,

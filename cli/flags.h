@@ -8,7 +8,7 @@ enum flag_kind {
     FLAG_TEXT,     /* const char *, not empty */
     FLAG_NAME,     /* const char *, no longer than a job's or host's name may be */
     FLAG_CHOICE,   /* const char *, one of the words in `value`, which `|` separates */
-    FLAG_HZ,       /* uint32_t */
+    FLAG_NUMBER,   /* uint32_t */
     FLAG_DURATION, /* uint64_t, in nanoseconds */
     FLAG_SIZE,     /* uint64_t, in bytes */
     FLAG_TIME,     /* uint64_t, in nanoseconds on the wall clock */

@@ -14,7 +14,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-#define HZ_MAX 10000
+#define NUMBER_MAX 10000
 #define FLAG_NAME_SIZE 64
 
 _Static_assert(HOST_NAME_SIZE >= JOB_NAME_MAX, "--host is checked as --job is");
@@ -78,8 +78,8 @@ static const char *store_value(struct parser *parser, const struct flag *flag, c
     case FLAG_CHOICE:
         *(const char **)field = text;
         return is_one_of(text, flag->value) && is_lower_case(text) ? NULL : flag->value;
-    case FLAG_HZ:
-        if (!text_to_integer(text, 1, HZ_MAX, &number))
+    case FLAG_NUMBER:
+        if (!text_to_integer(text, 1, NUMBER_MAX, &number))
             return "a whole number from 1 to 10000";
         *(uint32_t *)field = (uint32_t)number;
         return NULL;

@@ -52,7 +52,7 @@ struct options {
     const char *cgroup, *host, *spool;
     uint64_t max_spool_bytes;
     bool all, no_locals;
-    uint32_t hz;
+    uint32_t hz, cpu_budget;
     const char *sampler; /* "auto", "bpf" or "proc". */
 
     const char *job;

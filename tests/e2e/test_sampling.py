@@ -176,3 +176,25 @@ def test_a_running_thread_is_dumped_with_the_gil(lab, sampler):
         assert names(thread)[0] == "_start"
     elif paranoia <= 2:
         wait_for(lambda: (seen := spinning()) and names(seen)[0] == "_start", "its native frames")
+
+
+def test_past_its_budget_the_rate_falls_and_the_totals_stay_right(lab, sampler):
+    source = """
+        import os, time
+        def descend(levels):
+            return list(map(descend, [levels - 1])) if levels else sum(range(100_000))
+        while not os.path.exists("slowed"): descend(100)
+        until = time.process_time() + 1
+        while time.process_time() < until: descend(100)
+        print(time.process_time())
+    """
+    flags = ["--sampler", sampler, "--hz", 1000, "--cpu-budget", 1]
+    process = lab.start("run", *flags, "--", PYTHON, lab.script(source))
+    process.wait_for_output("to keep within a CPU budget of 1%")
+    wait_for(lambda: any(0 < a["hz"] < 1000 for a in lab.json("status")["agents"]), "the rate")
+    (lab.dir / "slowed").touch()
+    assert process.wait() == 0
+    [rank] = lab.ranks()
+    counted = (rank["samples"] + rank["lost_samples"]) / 1000
+    assert counted == pytest.approx(float(process.out), rel=0.15, abs=0.5)
+    assert any("CPU budget" in marker["label"] for marker in lab.json("markers")["markers"])
