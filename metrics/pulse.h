@@ -25,7 +25,8 @@ struct pulse {
     char sampler[8];    /* "bpf" or "proc". */
     char features[128]; /* What the sampler can see here, in words. */
     uint32_t hz;
-    uint64_t dropped_messages; /* Refused by the agent's full mailboxes. */
+    uint64_t dropped_messages;          /* Refused by the agent's full mailboxes. */
+    uint64_t own_cpu_ns, own_rss_bytes; /* Of the agent's process. */
     ARRAY(struct rank_pulse) ranks;
 };
 

@@ -66,7 +66,7 @@ void unpack_rank_pulse(struct record *in, struct rank_pulse *rank)
 
 void pack_pulse(struct buffer *out, const struct pulse *pulse)
 {
-    pack_array(out, 5);
+    pack_array(out, 7);
     pack_text(out, pulse->sampler);
     pack_text(out, pulse->features);
     pack_uint(out, pulse->hz);
@@ -74,6 +74,8 @@ void pack_pulse(struct buffer *out, const struct pulse *pulse)
     pack_array(out, pulse->ranks.count);
     for (size_t i = 0; i < pulse->ranks.count; i++)
         pack_rank_pulse(out, &pulse->ranks.items[i]);
+    pack_uint(out, pulse->own_cpu_ns);
+    pack_uint(out, pulse->own_rss_bytes);
 }
 
 void unpack_pulse(struct record *in, struct pulse *pulse)
@@ -85,6 +87,8 @@ void unpack_pulse(struct record *in, struct pulse *pulse)
     pulse->dropped_messages = record_uint(&fields);
     for (struct record list = record_list(&fields, PROCESSES_MAX); record_more(&list);)
         unpack_rank_pulse(&list, ARRAY_PUSH(&pulse->ranks));
+    pulse->own_cpu_ns = record_uint(&fields);
+    pulse->own_rss_bytes = record_uint(&fields);
 }
 
 void pulse_report_encode(const struct pulse_report *report, struct buffer *out)

@@ -7,7 +7,9 @@
 #include "base/text.h"
 #include "mesh/journal.h"
 #include "probe/monitor.h"
+#include "probe/procfs.h"
 #include "probe/watchlist.h"
+#include <unistd.h>
 
 /* Windows are short for a while after ranks change, so that a new job shows up at once. */
 #define WINDOW_NS (5 * SECOND)
@@ -98,6 +100,9 @@ static void send_census(struct sampling *sampling, uint64_t now_ns)
     TEXT_COPY(census->pulse.sampler, sampler_name(sampling->sampler));
     TEXT_COPY(census->pulse.features, sampler_features(sampling->sampler));
     report_rate(sampling, &census->pulse);
+    struct proc_stat own;
+    census->pulse.own_cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
+    census->pulse.own_rss_bytes = procfs_stat(getpid(), 0, &own) == 0 ? own.rss_bytes : 0;
     census->pulse.dropped_messages = actor_dropped(sampling->self) +
                                      actor_dropped(sampling->uplink) +
                                      actor_dropped(sampling->publisher);
