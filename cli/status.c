@@ -142,6 +142,7 @@ static void add_agent_row(struct grid *grid, const struct agent_status *agent, b
         buffer_printf(&sampler, " (%s)", agent->pulse.features);
     add_count(&trouble, agent->queued_batches, "batches queued");
     add_count(&trouble, agent->dropped_batches, "batches dropped");
+    add_count(&trouble, agent->gaps, agent->gaps == 1 ? "gap" : "gaps");
     add_count(&trouble, agent->pulse.dropped_messages, "messages dropped");
 
     grid_add(grid, ALIGN_LEFT, STYLE_PLAIN, "%s", agent->host);

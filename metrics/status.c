@@ -50,10 +50,12 @@ void status_fold_agents(struct status *status)
     qsort(agents, status->agents.count, sizeof(*agents), compare_agents);
     size_t kept = 1;
     for (size_t i = 1; i < status->agents.count; i++) {
-        if (agents[i].connected || strcmp(agents[i].host, agents[kept - 1].host) != 0)
+        if (agents[i].connected || strcmp(agents[i].host, agents[kept - 1].host) != 0) {
             agents[kept++] = agents[i];
-        else
-            agents[kept - 1].dropped_batches += agents[i].dropped_batches;
+            continue;
+        }
+        agents[kept - 1].dropped_batches += agents[i].dropped_batches;
+        agents[kept - 1].gaps = MAX(agents[kept - 1].gaps, agents[i].gaps);
     }
     status->agents.count = kept;
 }

@@ -39,6 +39,7 @@ struct agent_status {
     bool connected;
     uint64_t seen_ns; /* On the wall clock. */
     uint64_t queued_batches, dropped_batches;
+    uint64_t gaps;      /* The stored ones of its host. */
     struct pulse pulse; /* Without ranks. */
 };
 

@@ -16,6 +16,7 @@ static const char health_deletion[] =
 static const char *const deletions[] = {
     "DELETE FROM raw_rollups WHERE id IN (SELECT id FROM raw_rollups WHERE end_ns < ?1 LIMIT ?2)",
     health_deletion,
+    "DELETE FROM raw_gaps WHERE rowid IN (SELECT rowid FROM raw_gaps WHERE end_ns < ?1 LIMIT ?2)",
     "DELETE FROM raw_incidents WHERE id IN"
     "  (SELECT id FROM raw_incidents WHERE end_ns < ?1 LIMIT ?2)",
 };

@@ -1,5 +1,6 @@
 /* One batch, one transaction: its processes, stacks and windows, and the agent's cursor. */
 #include "base/hash.h"
+#include "store/gaps.h"
 #include "store/marker_rows.h"
 #include "store/processes.h"
 #include "store/stacks.h"
@@ -152,12 +153,12 @@ static bool is_duplicate(struct store *store, const struct stored_agent *from)
 static void advance_cursor(struct store *store, const struct stored_agent *from, uint64_t end_ns)
 {
     EXECUTE(store,
-            "INSERT INTO raw_agents VALUES (?1, ?2, ?3, max(?3 - 1, 0), ?4, ?5, ?6)"
+            "INSERT INTO raw_agents VALUES (?1, ?2, ?3, ?3 - ?7, ?4, ?5, ?6)"
             "  ON CONFLICT DO UPDATE SET"
-            "    dropped_batches = dropped_batches + (?3 - sequence - 1), sequence = ?3,"
+            "    dropped_batches = dropped_batches + (?3 - sequence - ?7), sequence = ?3,"
             "    seen_ns = ?4, host = ?5, sampler = iif(?6 = '', sampler, ?6)",
             INT(from->id), INT(from->epoch), INT(from->sequence), INT(end_ns), TEXT(from->host),
-            TEXT(from->sampler));
+            TEXT(from->sampler), INT(!from->gap.reason));
 }
 
 int store_ingest(struct store *store, const struct stored_agent *from, const struct batch *batch,
@@ -171,11 +172,15 @@ int store_ingest(struct store *store, const struct stored_agent *from, const str
     enum ingest_result result = INGEST_STORED;
     struct index jobs = {0}, unseen = {0};
     database_begin(store, STORE_WRITE);
-    if (is_duplicate(store, from))
+    if (from->sequence && is_duplicate(store, from))
         result = INGEST_DUPLICATE;
     else if (!find_new_stacks(store, batch, &unseen, missing))
         result = INGEST_NEEDS_STACKS;
-    if (result == INGEST_STORED) {
+    if (result == INGEST_STORED)
+        gaps_note(store, from, batch);
+    if (result == INGEST_STORED && !from->sequence) {
+        processes_apply(store, from, batch, &jobs);
+    } else if (result == INGEST_STORED) {
         advance_cursor(store, from, batch->end_ns);
         processes_apply(store, from, batch, &jobs);
         save_stacks(store, batch, &unseen, &jobs);

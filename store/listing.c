@@ -80,7 +80,8 @@ static void list_agents(struct store *store, struct store_listing *listing)
 {
     sqlite3_stmt *row =
         SELECT(store, "SELECT id, epoch, sequence, dropped_batches, seen_ns, host, sampler,"
-                      "  max(rowid) FROM raw_agents GROUP BY id ORDER BY host, seen_ns");
+                      "  (SELECT count(*) FROM raw_gaps g WHERE g.host = a.host),"
+                      "  max(rowid) FROM raw_agents a GROUP BY id ORDER BY host, seen_ns");
     while (database_next(store, row)) {
         struct stored_agent *agent = ARRAY_PUSH(&listing->agents);
         agent->id = column_uint(row, 0);
@@ -88,6 +89,7 @@ static void list_agents(struct store *store, struct store_listing *listing)
         agent->sequence = column_uint(row, 2);
         agent->dropped_batches = column_uint(row, 3);
         agent->seen_ns = column_uint(row, 4);
+        agent->gaps = column_uint(row, 7);
         TEXT_COPY(agent->host, column_text(row, 5));
         TEXT_COPY(agent->sampler, column_text(row, 6));
     }

@@ -95,6 +95,7 @@ static bool is_unchanged(struct store *store, const struct stored_agent *from,
     return job;
 }
 
+/* A replay can arrive after newer records, so it neither revives a process nor takes it over. */
 static void apply(struct store *store, const struct stored_agent *from,
                   const struct process *process, uint64_t window_ns)
 {
@@ -111,8 +112,9 @@ static void apply(struct store *store, const struct stored_agent *from,
             "  VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17,"
             "    0, 0, ?18, ?19, NULL, NULL)"
             "  ON CONFLICT DO UPDATE SET seat = ?3, role = ?4, naming = ?5, attempt = ?6,"
-            "    rank = ?7, local_rank = ?8, world_size = ?9, agent = ?10, host = ?11, pid = ?12,"
-            "    container = ?13, executable = ?14, end_ns = ?16,"
+            "    rank = ?7, local_rank = ?8, world_size = ?9, host = ?11, pid = ?12,"
+            "    agent = iif(?20, agent, ?10),"
+            "    container = ?13, executable = ?14, end_ns = ifnull(?16, end_ns),"
             "    wait_status = ifnull(?17, wait_status),"
             "    first_window_ns = min(first_window_ns, ?18), digest = ?19",
             INT(process->id), INT_IF(job, job), INT(process->seat), INT(process->role),
@@ -122,7 +124,7 @@ static void apply(struct store *store, const struct stored_agent *from,
             INT(process->pid), TEXT(process->container), TEXT(process->executable),
             INT(process->start_ns), INT_IF(process->end_ns, process->end_ns),
             INT_IF(process->wait_status >= 0, process->wait_status), INT(window_ns),
-            INT(digest_of(from, process)));
+            INT(digest_of(from, process)), INT(from->adopted));
     const struct ending *ending = &process->ending;
     if (ending->oom_killed ||
         (process->role == ROLE_RANK && (ending->leaving_ns || ending->stack_id)))

@@ -19,6 +19,16 @@ static const char *const steps[] = {
     "  dropped_batches INTEGER NOT NULL, seen_ns INTEGER NOT NULL,"
     "  host TEXT NOT NULL, sampler TEXT NOT NULL, UNIQUE (id, epoch)) STRICT;"
 
+    /* The numbers are 0 after a crash, which loses what had none yet. */
+    "CREATE TABLE raw_gaps ("
+    "  agent INTEGER NOT NULL, epoch INTEGER NOT NULL, first INTEGER NOT NULL,"
+    "  last INTEGER NOT NULL, host TEXT NOT NULL, start_ns INTEGER NOT NULL,"
+    "  end_ns INTEGER NOT NULL, reason TEXT NOT NULL, samples INTEGER, events INTEGER,"
+    "  UNIQUE (agent, epoch, last)) STRICT;"
+    "CREATE INDEX raw_gaps_by_host ON raw_gaps (host);"
+    "CREATE VIEW gaps AS SELECT host, start_ns, end_ns, reason,"
+    "  iif(last, last - first + 1, NULL) AS batches, samples, events FROM raw_gaps;"
+
     /* `given_name` is the agent's, and `recency` rises whenever a rank joins. */
     "CREATE TABLE raw_jobs ("
     "  id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE, given_name TEXT NOT NULL,"

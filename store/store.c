@@ -60,7 +60,7 @@ static int take_lock(struct store *store, const char *directory, uint64_t wait_n
 {
     char *path = xasprintf("%s/store.lock", directory);
     int flags = store->read_only_file ? O_RDONLY : O_RDWR | O_CREAT;
-    store->lock_fd = open(path, flags | O_CLOEXEC, 0666);
+    store->lock_fd = open(path, flags | O_CLOEXEC, 0600);
     int rc = store->lock_fd < 0 ? -errno : 0;
     free(path);
     if (rc == -ENOENT && store->read_only_file)

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "metrics/batch.h"
+#include "metrics/gap.h"
 #include "metrics/profile.h"
 #include "metrics/totals.h"
 
@@ -34,10 +35,13 @@ void store_close(struct store *store);
 struct stored_agent {
     uint64_t id, epoch;
     uint64_t sequence;        /* Of a batch, from 1. In a listing, the last one stored. */
-    uint64_t dropped_batches; /* Only in a listing: numbers that were skipped. */
+    uint64_t dropped_batches; /* Only in a listing: numbers that were skipped, or gaps. */
+    uint64_t gaps;            /* Only in a listing: of its host. */
     uint64_t seen_ns;         /* Only in a listing: the end of its last window. */
     char host[HOST_NAME_SIZE];
     char sampler[8]; /* Empty keeps what was stored before. */
+    bool adopted;    /* The batch comes from the spool of an agent that has ended. */
+    struct gap gap;  /* What the batch is the remnant of, if anything. */
 };
 
 struct stack_ids {
@@ -53,7 +57,8 @@ enum ingest_result {
 /*
  * Commits a batch and the agent's cursor together, durably. Returns an ingest_result or -errno;
  * -EBADMSG means that this batch can never be stored. Stacks that neither the store nor the
- * batch's dictionary has are appended to `missing`.
+ * batch's dictionary has are appended to `missing`. A batch numbered 0 leaves the cursor alone,
+ * and only what is safe to store twice is taken from it: its processes and its gap.
  */
 int store_ingest(struct store *store, const struct stored_agent *from, const struct batch *batch,
                  struct stack_ids *missing, struct error *err);

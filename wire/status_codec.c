@@ -75,13 +75,14 @@ void status_encode(const struct status *status, struct buffer *out)
     pack_array(&plain, status->agents.count);
     for (size_t i = 0; i < status->agents.count; i++) {
         const struct agent_status *agent = &status->agents.items[i];
-        pack_array(&plain, 7);
+        pack_array(&plain, 8);
         pack_uint(&plain, agent->id);
         pack_text(&plain, agent->host);
         pack_bool(&plain, agent->connected);
         pack_uint(&plain, agent->seen_ns);
         pack_uint(&plain, agent->queued_batches);
         pack_uint(&plain, agent->dropped_batches);
+        pack_uint(&plain, agent->gaps);
         pack_pulse(&plain, &agent->pulse);
     }
     packed_seal(&plain, out);
@@ -107,6 +108,7 @@ int status_decode(struct span bytes, struct status *status)
         agent->seen_ns = record_uint(&fields);
         agent->queued_batches = record_uint(&fields);
         agent->dropped_batches = record_uint(&fields);
+        agent->gaps = record_uint(&fields);
         unpack_pulse(&fields, &agent->pulse);
         free(agent->pulse.ranks.items);
         memset(&agent->pulse.ranks, 0, sizeof(agent->pulse.ranks));
@@ -180,6 +182,7 @@ static void write_agent(struct json_writer *json, const struct agent_status *age
     json_put_uint(json, "last_seen_ns", agent->seen_ns);
     json_put_uint(json, "queued_batches", agent->queued_batches);
     json_put_uint(json, "dropped_batches", agent->dropped_batches);
+    json_put_uint(json, "gaps", agent->gaps);
     json_put_uint(json, "dropped_messages", agent->pulse.dropped_messages);
     json_close_object(json);
 }

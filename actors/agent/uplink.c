@@ -285,6 +285,11 @@ struct actor *uplink_actor(struct uplink *uplink)
     return uplink->actor;
 }
 
+uint64_t uplink_id(const struct uplink *uplink)
+{
+    return uplink->hello.id;
+}
+
 int uplink_start(struct uplink *uplink, struct actor *inspector, struct error *err)
 {
     uplink->inspector = inspector;

@@ -27,6 +27,9 @@ struct uplink;
 struct uplink *uplink_new(const struct uplink_config *config);
 struct actor *uplink_actor(struct uplink *uplink);
 
+/* What this run of the agent is called in the spool and in the store. */
+uint64_t uplink_id(const struct uplink *uplink);
+
 /* Has another of the agent's actors report under MESH_JOB. It must stop before the uplink does. */
 void uplink_report_on(struct uplink *uplink, struct actor *actor);
 

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "mesh/keywatch.h"
 #include "mesh/link.h"
+#include "wire/gap_codec.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -146,12 +147,18 @@ static int on_batch(struct peer *peer, const struct packet *packet)
     struct stored_agent from = {
         .id = presence->hello.id, .epoch = presence->hello.epoch, .sequence = packet->number};
     if (packet->origin_id) {
+        from.adopted = true;
         from.id = packet->origin_id;
         from.epoch = packet->origin_epoch;
     }
     TEXT_COPY(from.host, presence->hello.host);
     TEXT_COPY(from.sampler, presence->report.pulse.sampler);
-    peer->waiting = writer_offer(peer->hub->config.writer, peer->handle, &from, packet) == 0;
+    if (gap_decode(packet, &from.gap) < 0)
+        return -EBADMSG;
+    struct packet batch = *packet;
+    if (from.gap.reason)
+        batch.extra.size = 0;
+    peer->waiting = writer_offer(peer->hub->config.writer, peer->handle, &from, &batch) == 0;
     if (!peer->waiting)
         send_failure(peer, PACKET_RETRY, packet->number, -EAGAIN,
                      &(struct error){"the coordinator's store is falling behind",

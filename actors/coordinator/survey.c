@@ -60,6 +60,7 @@ static void add_agent(struct status *status, const struct stored_agent *stored)
     agent->id = stored->id;
     agent->seen_ns = stored->seen_ns;
     agent->dropped_batches = stored->dropped_batches;
+    agent->gaps = stored->gaps;
     TEXT_COPY(agent->host, stored->host);
     TEXT_COPY(agent->pulse.sampler, stored->sampler);
 }
