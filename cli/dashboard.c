@@ -45,7 +45,7 @@ static int serve_stored(struct coordinator_config *config, struct error *err)
     }
     daemon_prepare();
     struct http *http;
-    rc = http_start(&listener, &config->http, config->data, NULL, &http, err);
+    rc = http_start(&listener, &config->http, &config->http_access, config->data, NULL, &http, err);
     file_close(&listener);
     if (rc < 0)
         return rc;

@@ -43,6 +43,7 @@ struct options {
     const char *key;         /* Never NULL. */
     const char *coordinator; /* HOST[:PORT]. */
     const char *listen, *http;
+    const char *http_host, *http_cert, *http_key;
     const char *otlp, *otlp_signals;
     uint64_t stall_after_ns; /* 0 if `why` was given none. */
     const char *webhook, *wait_frames;

@@ -30,7 +30,7 @@ enum packet_type {
     PACKET_WELCOME = 2,       /* The version. */
     PACKET_FAILURE = 3,       /* Nothing; a failure. */
     PACKET_PULSE = 4,         /* Nothing; a pulse report. */
-    PACKET_BATCH = 5,         /* Its number; a batch, and in `extra` the stacks asked for. */
+    PACKET_BATCH = 5,         /* Its number or 0; a batch. `extra` has stacks, or its gap. */
     PACKET_ACK = 6,           /* The batch's number: it is committed. */
     PACKET_NEED = 7,          /* The batch's number; the ids of the stacks to send it with. */
     PACKET_RETRY = 8,         /* The batch's number; why it cannot be stored just now. */

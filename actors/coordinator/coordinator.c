@@ -104,8 +104,8 @@ static int start_actors(struct coordinator *coordinator, struct error *err)
     if (rc == 0)
         rc = start_health(coordinator, err);
     if (rc == 0)
-        rc = http_start(&coordinator->http_listener, &config->http, config->data,
-                        coordinator->service, &coordinator->http, err);
+        rc = http_start(&coordinator->http_listener, &config->http, &config->http_access,
+                        config->data, coordinator->service, &coordinator->http, err);
     return rc;
 }
 

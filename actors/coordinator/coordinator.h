@@ -2,6 +2,7 @@
 #pragma once
 
 #include "actors/coordinator/export_config.h"
+#include "actors/coordinator/http_names.h"
 #include "mesh/address.h"
 #include "mesh/key.h"
 #include "metrics/status.h"
@@ -12,6 +13,7 @@ struct coordinator_config {
     struct key key;
     struct address listen;
     struct address http; /* An empty host is loopback here. */
+    struct http_access http_access;
     uint64_t stall_after_ns;
     const char *webhook;         /* A URL, or NULL. */
     struct export_config export; /* It stays the caller's. */

@@ -2,6 +2,8 @@
 
 #include "actors/coordinator/api.h"
 #include "actors/coordinator/archive.h"
+#include "actors/coordinator/http_names.h"
+#include "base/file.h"
 #include "base/uuid.h"
 #include "mesh/secret.h"
 #include "mesh/thread.h"
@@ -13,6 +15,9 @@
 #include <string.h>
 #include <strings.h>
 
+#define PEM_BYTES_MAX MIB
+#define DRAINED_BYTES_MAX (8 * MIB) /* Read and dropped, so that the caller gets to see its 413.   \
+                                     */
 #define GZIP_BYTES_MIN KIB
 #define GZIP_BYTES_MAX (256 * MIB)
 
@@ -20,7 +25,8 @@ struct http {
     struct MHD_Daemon *daemon;
     struct service *service;
     char *data;
-    struct buffer token;
+    struct buffer token, certificate, private_key;
+    char *names;
     char *link;
 };
 
@@ -28,7 +34,7 @@ struct http {
 struct exchange {
     struct api_request request;
     struct buffer body;
-    bool too_large;
+    size_t received;
 };
 
 static bool is_token(const struct http *http, const char *text)
@@ -111,6 +117,37 @@ static enum MHD_Result add_parameter(void *request, enum MHD_ValueKind kind, con
     return MHD_YES;
 }
 
+static enum MHD_Result refuse_body(struct MHD_Connection *connection)
+{
+    return refuse(connection, 413, &(struct error){.message = "the request's body is over 1 MiB"});
+}
+
+static bool announces_too_much(struct MHD_Connection *connection)
+{
+    const char *header = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Content-Length");
+    bool waits = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Expect");
+    return header && strtoull(header, NULL, 10) > (waits ? HTTP_BODY_MAX : DRAINED_BYTES_MAX);
+}
+
+static enum MHD_Result on_headers(const struct http *http, struct MHD_Connection *connection,
+                                  const char *path, void **state)
+{
+    const char *host = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Host");
+    if (host && !http_names_allow(http->names, host))
+        return refuse(connection, MHD_HTTP_FORBIDDEN,
+                      &(struct error){"this server does not answer to the name in the Host header",
+                                      "Use its IP address, or list the name with --http-host."});
+    if (!api_is_public(path) && !has_token(http, connection))
+        return refuse(connection, MHD_HTTP_UNAUTHORIZED,
+                      &(struct error){"the token is missing or wrong",
+                                      "Send the content of the file `token` in the "
+                                      "coordinator's --data as `Authorization: Bearer`."});
+    if (announces_too_much(connection))
+        return refuse_body(connection);
+    *state = NEW(struct exchange);
+    return MHD_YES;
+}
+
 static enum MHD_Result on_request(void *argument, struct MHD_Connection *connection,
                                   const char *path, const char *method, const char *version,
                                   const char *upload, size_t *upload_size, void **state)
@@ -118,26 +155,19 @@ static enum MHD_Result on_request(void *argument, struct MHD_Connection *connect
     (void)version;
     struct http *http = argument;
     struct exchange *exchange = *state;
-    if (!exchange) {
-        if (!api_is_public(path) && !has_token(http, connection))
-            return refuse(connection, MHD_HTTP_UNAUTHORIZED,
-                          &(struct error){"the token is missing or wrong",
-                                          "Send the content of the file `token` in the "
-                                          "coordinator's --data as `Authorization: Bearer`."});
-        *state = NEW(struct exchange);
-        return MHD_YES;
-    }
+    if (!exchange)
+        return on_headers(http, connection, path, state);
     if (*upload_size) {
-        exchange->too_large |= *upload_size > HTTP_BODY_MAX - exchange->body.size;
-        if (!exchange->too_large)
+        exchange->received += *upload_size;
+        if (exchange->received <= HTTP_BODY_MAX)
             buffer_append(&exchange->body, upload, *upload_size);
         *upload_size = 0;
         /* A response has to wait for the body's end, which only a known caller may put off. */
-        return exchange->too_large && api_is_public(path) ? MHD_NO : MHD_YES;
+        size_t limit = api_is_public(path) ? HTTP_BODY_MAX : DRAINED_BYTES_MAX;
+        return exchange->received > limit ? MHD_NO : MHD_YES;
     }
-    if (exchange->too_large)
-        return refuse(connection, 413,
-                      &(struct error){.message = "the request's body is over 1 MiB"});
+    if (exchange->received > HTTP_BODY_MAX)
+        return refuse_body(connection);
 
     struct api_request *request = &exchange->request;
     request->method = method;
@@ -169,18 +199,58 @@ static void on_completed(void *unused, struct MHD_Connection *connection, void *
 
 static struct MHD_Daemon *start_daemon(struct http *http, int listener)
 {
+    static char tls_versions[] = "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2";
+    struct MHD_OptionItem tls[] = {
+        {http->certificate.size ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0,
+         http->certificate.data},
+        {MHD_OPTION_HTTPS_MEM_KEY, 0, http->private_key.data},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, tls_versions},
+        {MHD_OPTION_END, 0, NULL},
+    };
     sigset_t previous = thread_block_signals(); /* The server's threads inherit this. */
     struct MHD_Daemon *daemon = MHD_start_daemon(
-        MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC, 0, NULL, NULL,
-        on_request, http, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT,
-        (unsigned)HTTP_CONNECTIONS_MAX, MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)HTTP_IDLE_SECONDS,
-        MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL, MHD_OPTION_END);
+        MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC |
+            (http->certificate.size ? MHD_USE_TLS : 0),
+        0, NULL, NULL, on_request, http, MHD_OPTION_LISTEN_SOCKET, listener,
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)HTTP_CONNECTIONS_MAX, MHD_OPTION_CONNECTION_TIMEOUT,
+        (unsigned)HTTP_IDLE_SECONDS, MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL,
+        MHD_OPTION_ARRAY, tls, MHD_OPTION_END);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     return daemon;
 }
 
-int http_start(int *listener, const struct address *bound, const char *data,
-               struct service *service, struct http **out, struct error *err)
+static int read_pem(const char *path, struct buffer *pem, struct error *err)
+{
+    int rc = file_read(pem, PEM_BYTES_MAX, "%s", path);
+    if (rc == 0 && !pem->size)
+        rc = -ENODATA;
+    return rc < 0 ? fail(err, rc, "cannot read %s for HTTPS", path) : 0;
+}
+
+static int serve(struct http *http, int listener, const struct address *bound,
+                 const struct http_access *access, struct error *err)
+{
+    const char *certificate = access->certificate;
+    const char *private_key = access->private_key ? access->private_key : certificate;
+    int rc = certificate ? read_pem(certificate, &http->certificate, err) : 0;
+    if (rc == 0 && certificate)
+        rc = read_pem(private_key, &http->private_key, err);
+    if (rc < 0)
+        return rc;
+    http->names = http_names_of_host(access->names, access->address);
+    http->daemon = start_daemon(http, listener);
+    if (http->daemon)
+        return 0;
+    if (!certificate)
+        return fail(err, -EAGAIN, "cannot serve HTTP on %s", address_format(bound).text);
+    fail_because(err, -EINVAL, "cannot serve HTTPS with the certificate %s and the key %s",
+                 certificate, private_key);
+    error_advise(err, "Both must be PEM and belong together, and the key must have no password.");
+    return -EINVAL;
+}
+
+int http_start(int *listener, const struct address *bound, const struct http_access *access,
+               const char *data, struct service *service, struct http **out, struct error *err)
 {
     struct http *http = NEW(struct http);
     http->service = service;
@@ -195,18 +265,16 @@ int http_start(int *listener, const struct address *bound, const char *data,
         buffer_puts(&http->token, token);
         rc = 0;
     }
-    if (rc == 0) {
-        http->daemon = start_daemon(http, *listener);
-        if (!http->daemon)
-            rc = fail(err, -EAGAIN, "cannot serve HTTP on %s", address_format(bound).text);
-    }
+    if (rc == 0)
+        rc = serve(http, *listener, bound, access, err);
     if (rc < 0) {
         http_stop(http);
         return rc;
     }
     *listener = -1;
     struct address local = address_for_local_use(bound);
-    http->link = xasprintf("http://%s/?token=%s", address_format(&local).text, http->token.data);
+    http->link = xasprintf("%s://%s/?token=%s", access->certificate ? "https" : "http",
+                           address_format(&local).text, http->token.data);
     *out = http;
     return 0;
 }
@@ -223,6 +291,9 @@ void http_stop(struct http *http)
     if (http->daemon)
         MHD_stop_daemon(http->daemon);
     buffer_free(&http->token);
+    buffer_free(&http->certificate);
+    buffer_free(&http->private_key);
+    free(http->names);
     free(http->link);
     free(http->data);
     free(http);

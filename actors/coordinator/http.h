@@ -1,6 +1,7 @@
-/* The HTTP server: connections, limits and the token. What it serves is in api.h. */
+/* The HTTP server: connections, limits, TLS and the token. What it serves is in api.h. */
 #pragma once
 
+#include "actors/coordinator/http_names.h"
 #include "actors/coordinator/service.h"
 #include "mesh/address.h"
 
@@ -14,8 +15,8 @@ struct http;
  * Reads or creates DATA/token. On success it takes the listener, and sets that to -1. With no
  * service, it answers from the store in DATA, as archive.h describes.
  */
-int http_start(int *listener, const struct address *bound, const char *data,
-               struct service *service, struct http **out, struct error *err);
+int http_start(int *listener, const struct address *bound, const struct http_access *access,
+               const char *data, struct service *service, struct http **out, struct error *err);
 
 /* A URL with the token in it. */
 const char *http_link(const struct http *http);
