@@ -64,6 +64,11 @@ static bool is_segment_name(const char *name)
     return text_starts_with(name, "segment-") && is_named_as_lines(name);
 }
 
+static bool is_bundle_name(const char *name)
+{
+    return strcmp(name, BUNDLE_EVENTS) == 0;
+}
+
 /* A glob over a sink names these too. */
 static bool stands_for_folder(const char *path)
 {
@@ -144,8 +149,8 @@ static int is_visible(const struct dirent *entry)
  * Returns how many files it found. The folder says which segments there are, since after a crash
  * its manifest lacks the last. Folders within it may be the sinks of several ranks.
  */
-static int add_folder(struct event_input *input, const char *origin, const char *folder, int depth,
-                      struct error *err)
+static int add_folder(struct event_input *input, const char *origin, const char *folder,
+                      bool (*is_wanted)(const char *name), int depth, struct error *err)
 {
     struct dirent **entries = NULL;
     int count = scandir(folder, &entries, is_visible, versionsort), found = 0;
@@ -154,9 +159,9 @@ static int add_folder(struct event_input *input, const char *origin, const char 
         const char *name = entries[i]->d_name;
         char *path = xasprintf("%s/%s", folder, name);
         bool descends = rc >= 0 && depth < FOLDER_DEPTH_MAX && is_folder(path);
-        if (descends || (rc >= 0 && (is_segment_name(name) || !strcmp(name, BUNDLE_EVENTS)))) {
+        if (descends || (rc >= 0 && is_wanted(name))) {
             struct error cause;
-            rc = descends ? add_folder(input, path, path, depth + 1, &cause)
+            rc = descends ? add_folder(input, path, path, is_wanted, depth + 1, &cause)
                           : add_file(input, is_segment_name(name) ? origin : path, path, &cause);
             found += descends ? rc : 1;
             if (rc < 0) {
@@ -176,7 +181,9 @@ int event_input_add(struct event_input *input, const char *path, struct error *e
     if (!is_folder(path) && !stands_for_folder(path))
         return add_file(input, path, path, err);
     char *folder = is_folder(path) ? xstrdup(path) : beside(path, ".");
-    int rc = add_folder(input, path, folder, 0, err);
+    int rc = add_folder(input, path, folder, is_segment_name, 0, err);
+    if (rc == 0) /* A dump repeats events that a sink has too. */
+        rc = add_folder(input, path, folder, is_bundle_name, 0, err);
     free(folder);
     if (rc == 0) {
         rc = fail_because(err, -ENOENT, "the folder has no segment-*.jsonl and no " BUNDLE_EVENTS);

@@ -4,7 +4,7 @@
 #include "cli/output.h"
 #include "metrics/marker.h"
 
-#define PHASES_LISTED_MAX 200
+#define LISTED_MAX 200
 
-/* A line for each marker. With more phases than that, those get a line for each name instead. */
+/* A line for each marker. Past that many, phases are summed up by name, and others by burst. */
 void markers_print(const struct marker_list *list, struct output *out);

@@ -1,6 +1,7 @@
 #include "store/functions.h"
 
 #include "store/jobs.h"
+#include "store/markers.h"
 #include "store/quantile.h"
 
 #include <string.h>
@@ -13,6 +14,9 @@ static const char selecting_views[] =
     "  WHERE selected(job, rank, start_ns, end_ns);"
     "CREATE TEMP VIEW ranks AS SELECT * FROM main.ranks"
     "  WHERE selected(job, rank, start_ns, end_ns);"
+    "CREATE TEMP VIEW memory_gauges AS SELECT * FROM main.memory_gauges"
+    "  WHERE selected(job, rank, timestamp_ns, timestamp_ns)"
+    "  OR selected(session_id, rank, timestamp_ns, timestamp_ns);"
     "CREATE TEMP VIEW dumps AS SELECT d.* FROM main.dumps d JOIN main.pyspy_dumps USING (dump_id)"
     "  WHERE selected(job, rank, timestamp_us * 1000, timestamp_us * 1000);"
 #define SELECTED_DUMPS(table)                                                                      \
@@ -74,7 +78,7 @@ void functions_register(struct query *query)
                                 rank_set_finish))
         database_fail_sqlite(store);
     quantile_register(store);
-    if (*selection->job)
+    if (*selection->job && !sessions_have(store, selection->job))
         jobs_find(store, selection->job, (char[JOB_LABEL_SIZE]){0});
     if (!*selection->job && !selection->ranks.ranges.count && !selection->since_ns &&
         !selection->until_ns)

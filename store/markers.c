@@ -32,9 +32,7 @@ static void find_parts(struct store *store, const struct marker_request *given,
     const char *name = given->selection.job;
     if (!*name && find_last_import(store, &request, parts))
         return;
-    if (EXECUTE(store, "SELECT 1 FROM raw_sessions WHERE import AND ? IN (job, session_id)",
-                TEXT(name)) ||
-        jobs_find(store, name, request.selection.job))
+    if (sessions_have(store, name) || jobs_find(store, name, request.selection.job))
         marker_parts_find(store, &request, parts);
 }
 

@@ -19,6 +19,9 @@ int store_read_markers(struct store *store, const struct marker_request *request
  */
 int store_import_events(struct store *store, const void *request, size_t size, struct error *err);
 
+/* Whether an import has a job or a session of this name. For use within a transaction. */
+bool sessions_have(struct store *store, const char *name);
+
 /* Something that the coordinator found out about a job. */
 struct job_note {
     const char *job; /* As a listing names it. */

@@ -52,7 +52,7 @@ static void start(struct scan *scan)
     selection->since_ns = MAX(selection->since_ns, (uint64_t)MAX(start_ns->min, 0));
     selection->until_ns =
         MIN(selection->until_ns ? selection->until_ns : INT64_MAX, (uint64_t)MAX(start_ns->max, 1));
-    if (!*selection->job && scan->bounds[JOB].text)
+    if (!*selection->job && scan->bounds[JOB].text && !scan_wants_text(scan, JOB, MESH_JOB))
         TEXT_COPY(selection->job, scan->bounds[JOB].text);
     state->request.hidden = 0;
     if (scan->bounds[KIND].text)

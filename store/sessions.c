@@ -125,6 +125,12 @@ int store_import_events(struct store *store, const void *request, size_t size, s
     return rc;
 }
 
+bool sessions_have(struct store *store, const char *name)
+{
+    return EXECUTE(store, "SELECT 1 FROM raw_sessions WHERE import AND ? IN (job, session_id)",
+                   TEXT(name));
+}
+
 static int64_t session_for_notes(struct store *store, const struct job_note *note)
 {
     char *name = xasprintf("%s/%d", note->job, note->attempt);

@@ -89,7 +89,7 @@ static struct json_object *read_word(struct parser *in)
         depth -= depth && strchr(")]}>", c);
         in->at++;
     }
-    in->failed |= in->at == start;
+    in->failed |= in->at == start || *start & 0x80; /* An editor has curled the quotes. */
     char *word = xasprintf("%.*s", (int)(in->at - start), start);
     struct json_object *value = from_word(word);
     free(word);

@@ -98,7 +98,10 @@ static struct json_object *value_of(const char *column, const struct buffer *fie
     char *text = label_trim(field->data);
     struct json_object *value = NULL;
     bool is_json = *text == '{' && text[1] == '"' && json_parse(field, &value, NULL) == 0;
-    if (*text && !is_json && (is_text_column(column) || !python_literal_parse(text, &value)))
+    /* pandas writes 1000 as 1000.0, but 1.000 is a spreadsheet's thousand. */
+    bool is_ambiguous = *text != '{' && strchr(text, '.') && !text_ends_with(text, ".0");
+    if (*text && !is_json &&
+        (is_text_column(column) || is_ambiguous || !python_literal_parse(text, &value)))
         value = json_object_new_string(text);
     free(text);
     return value;

@@ -199,10 +199,7 @@ static int read_value(struct reader *reader, struct stretch *in)
                    ? reject(reader, in->end, "invalid JSON: the file ends too early")
                    : rc;
     }
-    int rc = read_event(reader, in);
-    if (rc < 0 && shape == SHAPE_UNKNOWN && !stormlog_recognise(&reader->file->text))
-        error_advise(reader->err, "Name a file of Stormlog events, or the folder of a sink.");
-    return rc;
+    return read_event(reader, in);
 }
 
 static int read_values(struct reader *reader, struct stretch in)
@@ -272,9 +269,13 @@ static int read_text(struct stormlog_file *file, struct timeline *timeline, stru
 
 int stormlog_read(struct stormlog_file *file, struct timeline *timeline, struct error *err)
 {
+    size_t before = timeline->events.count;
     int rc = read_text(file, timeline, err);
     if (rc < 0 && err && !*err->remedy)
-        error_advise(err, "Repair or remove that event, or export the file from Stormlog again.");
+        error_advise(err, "%s",
+                     stormlog_recognise(&file->text) || timeline->events.count > before + 1
+                         ? "Repair or remove that event, or export the file from Stormlog again."
+                         : "Name a file of Stormlog events, or the folder of a sink.");
     return rc;
 }
 

@@ -61,8 +61,9 @@ def brief(answer):
     return [(m["label"], m["start_ns"], m["end_ns"], m["rank"]) for m in answer["markers"]]
 
 
-def gauges(lab):
-    rows = lab.json("query", "SELECT device_used_bytes AS b FROM memory_gauges ORDER BY b")["rows"]
+def gauges(lab, *args):
+    sql = "SELECT device_used_bytes AS b FROM memory_gauges ORDER BY b"
+    rows = lab.json("query", sql, *args)["rows"]
     return [row["b"] - 2**40 for row in rows]
 
 
@@ -109,7 +110,14 @@ def test_any_other_bad_line_is_an_error_and_nothing_is_stored(lab, line, cause):
 
 
 def test_a_bad_row_of_csv_is_named(lab):
-    for row, cause in (("3,s", "fewer cells"), ('3,"s', "never closed"), ("3," * 20, "more cells")):
+    for row, cause in (
+        ("3,s", "fewer cells"),
+        ('3,"s', "never closed"),
+        ("3," * 20, "more cells"),
+        ("3,s,1,2,j,5,start,1.000,,{}", '"device_used_bytes" should be a whole number'),
+        ("3,s,1,2,j,1.7E+18,start,1,,{}", '"timestamp_ns" should be a whole number'),
+        ("3,s,1,2,j,5,start,1,,{\u2019a\u2019: 1}", '"metadata" should be an object'),
+    ):
         error = lab.run("markers", "-", input=as_csv() + row, status=1).stderr
         assert "line 7," in error and cause in error
 
@@ -128,7 +136,8 @@ def test_a_growing_sink_is_imported_again_through_a_coordinator(lab):
     for selection in ((), ("--job", "run-7"), ("--job", "s")):
         assert brief(lab.json("markers", *selection)) == EXPECTED
         assert brief(lab.json("markers", sink, *selection)) == EXPECTED
-    assert gauges(lab) == [0, 1, 2, 3]
+        assert gauges(lab, *selection) == [0, 1, 2, 3]
+    assert gauges(lab, "--ranks", "0") == []
     assert brief(lab.json("markers", "--ranks", "0")) == []
     assert brief(lab.json("markers", sink, "--no-phases")) == EXPECTED[1:]
 
@@ -136,3 +145,19 @@ def test_a_growing_sink_is_imported_again_through_a_coordinator(lab):
 def test_a_boolean_is_not_a_rank(lab):
     event = json.dumps({**EVENTS[1], "rank": True}, indent=1)
     assert [marker["rank"] for marker in lab.json("markers", "-", input=event)["markers"]] == [None]
+
+
+def test_the_text_of_a_large_job_is_short_and_names_who_was_first(lab):
+    def event(number, rank, late_ns):
+        time_ns = EVENTS[number]["timestamp_ns"] + late_ns
+        return json.dumps({**EVENTS[number], "rank": rank, "timestamp_ns": time_ns, "context": "w"})
+
+    events = [event(0, rank, 0) for rank in range(300)]
+    events += [event(1, rank, abs(rank - 7)) for rank in range(300)] + [event(1, 5, 10**11)]
+    events += [event(2, rank, 10**9 * (1 + (rank == 9))) for rank in range(300)]
+    text = lab.run("markers", "-", input="\n".join(events)).stdout
+    lines = [" ".join(line.split()) for line in text.splitlines()]
+    assert len(lines) == 7
+    assert lines[1].endswith(" 0-299 alert warning w (300 times, first on rank 7)")
+    assert " 5 alert warning w {" in lines[2]
+    assert lines[5].startswith("Phase: é 0-299 300 ") and " s 9 2023-11-14 " in lines[5]
