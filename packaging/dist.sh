@@ -30,6 +30,6 @@ done
 credit libiberty.a
 
 # shellcheck disable=SC2016 # pkg-config expands it.
-sed -i 's|^\(includedir\|libdir\)=/usr|\1=${pcfiledir}/../..|' "$tree"/lib/pkgconfig/*.pc
+sed -Ei 's,^(includedir|libdir)=/usr,\1=${pcfiledir}/../..,' "$tree"/lib/pkgconfig/*.pc
 tar -C "$(dirname "$tree")" --sort=name --owner=0 --group=0 --numeric-owner --mode=go=u-w \
     --mtime="@$SOURCE_DATE_EPOCH" -czf "$tarball" "$(basename "$tree")"

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import subprocess
 
 import pytest
@@ -107,10 +108,17 @@ def test_the_tarball_needs_no_library_of_the_host(user_lab, lab, unpacked):
     (root / "etc/hosts").write_text("127.0.0.1 head\n")
     enter = 'mount -t proc none proc && mount --rbind /dev dev && HOME=/ exec chroot "$@"'
     jail = ["unshare", "--mount", "sh", "-c", enter, "-", f"--userspec={NOBODY}:{NOBODY}", root]
-    run = [f"/{unpacked.name}/bin/rankscope", "run", "--listen", "head:0", "--", "/job"]
-    assert lab.spawn(*jail, *run, cwd=root).wait(60) == 0
+    run = [*jail, f"/{unpacked.name}/bin/rankscope", "run", "--listen", "head:0"]
+    assert lab.spawn(*run, "--", "/job", cwd=root).wait(60) == 0
     user_lab.binary = unpacked / "bin/rankscope"
     assert total(user_lab.folded("--type", "wall"), "load_batch") > 0
+
+    # libcurl is loaded by name, so ldd does not show that it is needed.
+    with socket.create_server(("127.0.0.1", 0)) as collector:
+        collector.settimeout(60)
+        lab.spawn(*run, f"--otlp=http://head:{collector.getsockname()[1]}", "/job", cwd=root)
+        with collector.accept()[0] as request:
+            assert request.recv(8, socket.MSG_WAITALL) == b"POST /v1"
 
 
 def test_a_c_job_links_the_tarballs_client(user_lab, unpacked):
