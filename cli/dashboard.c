@@ -59,9 +59,10 @@ static int serve_stored(struct coordinator_config *config, struct error *err)
 
 int command_dashboard(const struct options *options)
 {
-    struct coordinator_config config;
+    struct coordinator_config config = {
+        .data = options->data, .http.port = HTTP_PORT, .http_any_port = !options->http};
     struct error err;
-    if (daemon_configure_coordinator(&config, options, &err) < 0) {
+    if (options->http && address_parse(&config.http, options->http, HTTP_PORT, &err) < 0) {
         log_error(&err);
         return EXIT_USAGE;
     }

@@ -203,13 +203,14 @@ static void put_troubled_agents(struct json_writer *json, const struct status *s
         const struct agent_status *agent = &status->agents.items[i];
         bool gone = status->live && !ended && !agent->connected;
         if (!index_get(&hosts->positions, hash_text(0, agent->host)) ||
-            (!gone && !agent->dropped_batches))
+            (!gone && !agent->dropped_batches && !agent->gaps))
             continue;
         json_open_object(json, NULL);
         json_put_text(json, "host", agent->host);
         json_put_bool(json, "disconnected", gone);
         json_put_uint(json, "last_seen_ns", agent->seen_ns);
         json_put_uint(json, "dropped_batches", agent->dropped_batches);
+        json_put_uint(json, "gaps", agent->gaps);
         json_close_object(json);
     }
     json_close_array(json);
