@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "mesh/locks.h"
 #include "mesh/secret.h"
 
 #include <errno.h>
@@ -47,8 +48,10 @@ int lease_take(const char *data, struct error *err)
     else if (rc == 0)
         rc = -errno;
     free(path);
-    if (rc == 0)
+    if (rc == 0) {
+        locks_warn_if_local(data);
         return fd;
+    }
     if (fd >= 0 && (rc == -EAGAIN || rc == -EACCES)) {
         rc = fail_because(err, -EBUSY, "another coordinator is already using %s", data);
         error_advise(err, "Stop that one, or choose another folder with --data.");
