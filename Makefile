@@ -11,7 +11,7 @@ MAKEFLAGS += --no-print-directory
 LAYERS := client base metrics health wire bpf probe store mesh actors cli
 MSGPACK = $(shell pkg-config --exists msgpack-c && echo msgpack-c || echo msgpack)
 LIBRARIES = libbpf libuv $(MSGPACK) libelf libprotobuf-c sqlite3 libzstd zlib libxxhash openssl \
-	libmicrohttpd json-c
+	libmicrohttpd json-c libisal
 
 WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
 COMPILE = -std=gnu11 -D_GNU_SOURCE -I. -isystem $(BUILD)/generated -pthread \

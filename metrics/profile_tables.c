@@ -99,8 +99,13 @@ static int32_t add_stack(struct profile_tables *tables, const struct stack *stac
     int32_t at = place(tables, STACKS, path, depth * sizeof(*path), tables->stacks.count);
     if ((size_t)at == tables->stacks.count) {
         *ARRAY_PUSH(&tables->stacks) = (struct table_stack){tables->paths.count, depth};
-        for (size_t i = 0; i < depth; i++)
-            *ARRAY_PUSH(&tables->paths) = path[i];
+        if (tables->paths.count + depth > tables->paths.capacity) {
+            tables->paths.capacity = 2 * (tables->paths.count + depth);
+            tables->paths.items =
+                xrealloc(tables->paths.items, tables->paths.capacity, sizeof(*path));
+        }
+        memcpy(&tables->paths.items[tables->paths.count], path, depth * sizeof(*path));
+        tables->paths.count += depth;
     }
     return at;
 }

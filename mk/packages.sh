@@ -9,7 +9,7 @@ build=(
     'bpftool|linux-tools-generic' clang dpkg-dev gcc libc6-dev make pkg-config ca-certificates
     libbpf-dev libelf-dev libiberty-dev libjson-c-dev libmicrohttpd-dev
     'libmsgpack-c-dev|libmsgpack-dev'
-    libcurl4-openssl-dev protobuf-c-compiler
+    libcurl4-openssl-dev libisal-dev protobuf-c-compiler
     libprotobuf-c-dev libsqlite3-dev libssl-dev libuv1-dev libxxhash-dev libzstd-dev zlib1g-dev
 )
 tests=(git libclang-rt-dev python3-dev g++ iproute2 libcmocka-dev libdw-dev procps python3 python3-venv)

@@ -46,7 +46,7 @@ int store_save_bookmark(struct store *store, const struct bookmark *bookmark, st
 
 /* Stacks without the interpreter's plumbing, kept from one read to the next. It starts zeroed. */
 struct stack_cache {
-    struct dictionary dictionary;
+    struct dictionary stored, dictionary;
     struct index folded_ids; /* By the id that is stored. */
 };
 

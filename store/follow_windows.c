@@ -5,10 +5,11 @@
 
 #include <string.h>
 
-#define CACHED_STACKS_MAX 1500000 /* Callers count too. This many take about 90 MB. */
+#define CACHED_STACKS_MAX 1000000 /* Callers count too. This many take about 130 MB. */
 
 void stack_cache_clear(struct stack_cache *cache)
 {
+    dictionary_free(&cache->stored);
     dictionary_free(&cache->dictionary);
     index_free(&cache->folded_ids);
 }
@@ -17,8 +18,8 @@ static uint64_t load_folded(struct follow_pass *pass, struct stack_cache *cache,
 {
     struct frame *frames[STACK_DEPTH_MAX];
     size_t depth = 0;
-    if (stacks_load(pass->store, &cache->dictionary, id))
-        depth = dictionary_expand(&cache->dictionary, id, frames);
+    if (stacks_load(pass->store, &cache->stored, id))
+        depth = dictionary_expand(&cache->stored, id, frames);
     if (depth)
         return dictionary_add(&cache->dictionary, frames, plumbing_fold(frames, depth));
     /* Its samples still count. */
@@ -77,7 +78,7 @@ static void add_samples(struct follow_pass *pass, struct stack_cache *stacks, st
 int store_follow_samples(struct store *store, struct follower *follower, size_t rows,
                          struct stack_cache *stacks, struct breakdown *out, struct error *err)
 {
-    if (stacks->dictionary.stacks.count > CACHED_STACKS_MAX)
+    if (stacks->stored.stacks.count > CACHED_STACKS_MAX)
         stack_cache_clear(stacks);
     struct follow_pass pass;
     follow_pass_begin(&pass, store, follower, WINDOW_SAMPLES);

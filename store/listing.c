@@ -95,6 +95,15 @@ static void list_agents(struct store *store, struct store_listing *listing)
     }
 }
 
+static int finish(struct store *store, struct store_listing *listing, struct error *err)
+{
+    list_agents(store, listing);
+    int rc = database_end(store, err);
+    if (rc < 0)
+        store_listing_clear(listing);
+    return rc;
+}
+
 int store_list(struct store *store, const char *job, size_t max_jobs, struct store_listing *listing,
                struct error *err)
 {
@@ -111,11 +120,23 @@ int store_list(struct store *store, const char *job, size_t max_jobs, struct sto
         while (database_next(store, row))
             list_job(store, column_int(row, 0), column_text(row, 1), listing);
     }
-    list_agents(store, listing);
-    int rc = database_end(store, err);
-    if (rc < 0)
-        store_listing_clear(listing);
-    return rc;
+    return finish(store, listing, err);
+}
+
+int store_list_current(struct store *store, uint64_t since_ns, size_t max_jobs,
+                       struct store_listing *listing, struct error *err)
+{
+    database_begin(store, STORE_READ);
+    sqlite3_stmt *row =
+        SELECT(store,
+               "SELECT id, name FROM raw_jobs j WHERE name != ?1 AND EXISTS ("
+               "  SELECT 1 FROM raw_processes p WHERE job = j.id AND role = ?2 AND ?3 <= ifnull("
+               "    end_ns, (SELECT max(seen_ns) FROM raw_agents WHERE id = p.agent)))"
+               "  ORDER BY recency DESC LIMIT ?4",
+               TEXT(MESH_JOB), INT(ROLE_RANK), INT(since_ns), INT(max_jobs));
+    while (database_next(store, row))
+        list_job(store, column_int(row, 0), column_text(row, 1), listing);
+    return finish(store, listing, err);
 }
 
 void store_listing_clear(struct store_listing *listing)

@@ -98,6 +98,10 @@ struct store_listing {
  */
 int store_list(struct store *store, const char *job, size_t max_jobs, struct store_listing *listing,
                struct error *err);
+
+/* The same for the jobs that had a rank alive, on a host that was heard from, since a time. */
+int store_list_current(struct store *store, uint64_t since_ns, size_t max_jobs,
+                       struct store_listing *listing, struct error *err);
 void store_listing_clear(struct store_listing *listing);
 
 /* Fills a zeroed profile, sorted. No such job is -ENOENT; no samples is an empty profile. */

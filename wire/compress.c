@@ -1,8 +1,10 @@
 #include "wire/compress.h"
 
+#include "base/memory.h"
+
 #include <errno.h>
+#include <isa-l/igzip_lib.h>
 #include <stdlib.h>
-#include <zlib.h>
 #include <zstd.h>
 
 #define LEVEL 1 /* Agents share their cores with the job. */
@@ -34,15 +36,23 @@ int decompress_append(struct buffer *out, const void *frame, size_t size, size_t
     return written == claimed ? 0 : -EBADMSG;
 }
 
+/* ISA-L is several times quicker than zlib, in which export would spend most of its time. */
 void gzip_append(struct buffer *out, const void *bytes, size_t size)
 {
-    z_stream stream = {.next_in = (Bytef *)bytes, .avail_in = (uInt)size};
-    if (deflateInit2(&stream, LEVEL, Z_DEFLATED, MAX_WBITS + 16, 8, Z_DEFAULT_STRATEGY) != Z_OK)
+    size_t room = size + size / 1024 + KIB; /* What cannot be compressed is stored in blocks. */
+    struct isal_zstream *stream = xcalloc(1, sizeof(*stream) + ISAL_DEF_LVL1_DEFAULT);
+    isal_deflate_stateless_init(stream);
+    stream->gzip_flag = IGZIP_GZIP;
+    stream->end_of_stream = 1;
+    stream->level = 1;
+    stream->level_buf = (uint8_t *)(stream + 1);
+    stream->level_buf_size = ISAL_DEF_LVL1_DEFAULT;
+    stream->next_in = (uint8_t *)bytes;
+    stream->avail_in = (uint32_t)size;
+    stream->next_out = (uint8_t *)buffer_reserve(out, room);
+    stream->avail_out = (uint32_t)room;
+    if (isal_deflate_stateless(stream) != COMP_OK)
         abort();
-    stream.avail_out = (uInt)deflateBound(&stream, size);
-    stream.next_out = (Bytef *)buffer_reserve(out, stream.avail_out);
-    if (deflate(&stream, Z_FINISH) != Z_STREAM_END)
-        abort();
-    buffer_commit(out, stream.total_out);
-    deflateEnd(&stream);
+    buffer_commit(out, stream->total_out);
+    free(stream);
 }

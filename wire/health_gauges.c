@@ -1,5 +1,6 @@
 #include "wire/health_gauges.h"
 
+#include "base/clock.h"
 #include "wire/prometheus.h"
 
 #include <math.h>
@@ -34,6 +35,8 @@ static const struct gauge_name agent_names[] = {
     {"rankscope_agent_queued_batches", "Batches that wait on the host."},
     {"rankscope_agent_dropped_batches_total", "Batches that were lost for good."},
     {"rankscope_agent_dropped_messages_total", "Messages that the agent's mailboxes refused."},
+    {"rankscope_agent_cpu_seconds_total", "CPU time of the agent's process."},
+    {"rankscope_agent_resident_bytes", "Memory of the agent's process."},
 };
 
 static const struct gauge_name export_names[] = {
@@ -86,12 +89,11 @@ static void finish(struct sheet *sheet, struct buffer *out)
     buffer_free(&sheet->labels);
 }
 
-static void label_rank(struct buffer *labels, const struct job_status *job,
-                       const struct rank_status *rank)
+static void label_rank(struct buffer *labels, const char *job, int32_t rank, const char *host)
 {
-    prometheus_label(labels, PROMETHEUS_JOB_LABEL, job->name);
-    buffer_printf(labels, ",rank=\"%d\"", rank->process.rank);
-    prometheus_label(labels, "host", rank->host);
+    prometheus_label(labels, PROMETHEUS_JOB_LABEL, job);
+    buffer_printf(labels, ",rank=\"%d\"", rank);
+    prometheus_label(labels, "host", host);
 }
 
 static void add_rank(struct sheet *sheet, const struct job_status *job,
@@ -111,11 +113,11 @@ static void add_rank(struct sheet *sheet, const struct job_status *job,
         (double)pulse->samples,
         (double)pulse->lost_samples,
     };
-    label_rank(&sheet->labels, job, rank);
+    label_rank(&sheet->labels, job->name, rank->process.rank, rank->host);
     add_row(sheet, values);
 }
 
-static void write_jobs(const struct status *status, uint64_t now_ns, struct buffer *out)
+static void write_jobs(const struct status *status, struct buffer *out)
 {
     static const struct gauge_name state_name[] = {
         {"rankscope_rank_state", "1 for the state that a rank is in."}};
@@ -125,15 +127,13 @@ static void write_jobs(const struct status *status, uint64_t now_ns, struct buff
                  states = SHEET(state_name);
     for (size_t i = 0; i < status->jobs.count; i++) {
         const struct job_status *job = &status->jobs.items[i];
-        if (!gauges_cover(job, now_ns))
-            continue;
         double in_state[RANK_STATES] = {0}, failed = 0;
         for (size_t j = 0; j < job->ranks.count; j++) {
             const struct rank_status *rank = &job->ranks.items[j];
             in_state[rank->state]++;
             failed += rank->process.wait_status > 0;
             add_rank(&ranks, job, rank);
-            label_rank(&states.labels, job, rank);
+            label_rank(&states.labels, job->name, rank->process.rank, rank->host);
             prometheus_label(&states.labels, "state", rank_state_name(rank->state));
             add_row(&states, &(double){1});
         }
@@ -153,38 +153,59 @@ static void write_jobs(const struct status *status, uint64_t now_ns, struct buff
 }
 
 /* Several agents can share a host, as when each `run` brings its own. */
-static void write_agents(const struct status *status, struct buffer *out)
+static void write_agents(const struct status *status, uint64_t since_ns, struct buffer *out)
 {
     struct sheet sheet = SHEET(agent_names);
     for (size_t i = 0; i < status->agents.count;) {
         const char *host = status->agents.items[i].host;
         double values[LENGTH(agent_names)] = {0};
+        bool is_recent = false;
         for (; i < status->agents.count && !strcmp(status->agents.items[i].host, host); i++) {
             const struct agent_status *agent = &status->agents.items[i];
             values[0] = MAX(values[0], agent->connected);
             values[1] += (double)agent->queued_batches;
             values[2] += (double)agent->dropped_batches;
             values[3] += (double)agent->pulse.dropped_messages;
+            values[4] += (double)agent->pulse.own_cpu_ns / SECOND;
+            values[5] += (double)agent->pulse.own_rss_bytes;
+            is_recent |= agent->connected || agent->seen_ns >= since_ns;
         }
+        if (!is_recent)
+            continue;
         prometheus_label(&sheet.labels, "host", host);
         add_row(&sheet, values);
     }
     finish(&sheet, out);
 }
 
-bool gauges_cover(const struct job_status *job, uint64_t now_ns)
+void gauges_write_status(const struct status *status, uint64_t since_ns, struct buffer *out)
 {
-    for (size_t i = 0; i < job->ranks.count; i++)
-        if (job->ranks.items[i].state != RANK_EXITED ||
-            job->ranks.items[i].process.end_ns + GAUGES_LINGER_NS > now_ns)
-            return true;
-    return false;
+    write_jobs(status, out);
+    write_agents(status, since_ns, out);
 }
 
-void gauges_write_status(const struct status *status, uint64_t now_ns, struct buffer *out)
+void gauges_write_verdicts(const struct verdict *verdicts, size_t count, struct buffer *out)
 {
-    write_jobs(status, now_ns, out);
-    write_agents(status, out);
+    static const struct gauge_name kind_name[] = {
+        {"rankscope_job_verdict", "1 for the verdict of `rankscope why`, and 0 for the others."}};
+    static const struct gauge_name culprit_name[] = {
+        {"rankscope_rank_culprit", "1 for each of the first 32 ranks that the verdict blames."}};
+    struct sheet kinds = SHEET(kind_name), culprits = SHEET(culprit_name);
+    for (const struct verdict *verdict = verdicts; count--; verdict++) {
+        for (enum verdict_kind kind = 0; kind < VERDICT_KINDS; kind++) {
+            prometheus_label(&kinds.labels, PROMETHEUS_JOB_LABEL, verdict->job);
+            prometheus_label(&kinds.labels, "verdict", verdict_name(kind));
+            add_row(&kinds, &(double){kind == verdict->kind});
+        }
+        for (size_t i = 0; i < verdict->culprits.count; i++) {
+            const struct culprit *culprit = &verdict->culprits.items[i];
+            label_rank(&culprits.labels, verdict->job, culprit->rank, culprit->host);
+            prometheus_label(&culprits.labels, "verdict", verdict_name(verdict->kind));
+            add_row(&culprits, &(double){1});
+        }
+    }
+    finish(&kinds, out);
+    finish(&culprits, out);
 }
 
 void gauges_write_exports(const struct export_tally tallies[EXPORT_SIGNALS], struct buffer *out)

@@ -95,7 +95,7 @@ static int start_actors(struct coordinator *coordinator, struct error *err)
     int rc = writer_start(coordinator->writer, hub, err);
     if (rc == 0)
         rc = outlets_start(&(struct outlets_config){&config->export, config->data,
-                                                    coordinator->store, writer,
+                                                    coordinator->store, hub, writer,
                                                     coordinator->service},
                            &coordinator->outlets, err);
     service_set_outlets(coordinator->service, coordinator->outlets);

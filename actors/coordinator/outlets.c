@@ -2,6 +2,7 @@
 
 #include "actors/coordinator/exporter.h"
 #include "actors/coordinator/ledger.h"
+#include "actors/coordinator/survey.h"
 #include "base/text.h"
 #include "probe/procfs.h"
 #include "wire/health_gauges.h"
@@ -12,7 +13,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define CATCH_UP_NS (4 * SECOND) /* Prometheus gives a scrape 10 s by default. */
+#define CATCH_UP_NS (4 * SECOND)  /* Prometheus gives a scrape 10 s by default. */
+#define LINGER_NS (1800 * SECOND) /* How long a job or a host that has gone stays on the page. */
 #define DRAIN_CHECK_NS (10 * MILLISECOND)
 #define SERIES_BY_RANK_MAX 20000 /* A histogram counts as one here, and makes 68 lines. */
 
@@ -30,7 +32,7 @@ int outlets_start(const struct outlets_config *config, struct outlets **out, str
     struct outlets *outlets = NEW(struct outlets);
     outlets->config = *config;
     pthread_mutex_init(&outlets->lock, NULL);
-    int rc = 0;
+    int rc = store_open_reader(config->store, &outlets->reader, err);
     for (enum export_signal signal = 0; rc == 0 && signal < EXPORT_SIGNALS; signal++)
         rc = exporter_start(config->export, signal, config->store, config->writer,
                             service_journal(config->service), &outlets->exporters[signal], err);
@@ -78,9 +80,7 @@ static int collect_ledger(struct outlets *outlets, const char *job, struct total
     struct ledger *ledger = &outlets->ledger;
     uint64_t deadline_ns = clock_monotonic_ns() + CATCH_UP_NS;
     pthread_mutex_lock(&outlets->lock);
-    int rc = outlets->reader ? 0 : store_open_reader(outlets->config.store, &outlets->reader, err);
-    if (rc == 0)
-        rc = ledger_catch_up(ledger, outlets->reader, outlets->config.writer, deadline_ns, err);
+    int rc = ledger_catch_up(ledger, outlets->reader, outlets->config.writer, deadline_ns, err);
     for (size_t i = 0; ledger->is_current && i < ledger->jobs.count; i++)
         if (!*job || !strcmp(job, ledger->jobs.items[i].job))
             prometheus_collect(page, &ledger->jobs.items[i]);
@@ -114,20 +114,55 @@ static int collect_selection(struct outlets *outlets, const struct scrape_reques
     return rc;
 }
 
+static int read_status(struct outlets *outlets, const struct selection *selection,
+                       uint64_t since_ns, struct status *status, struct error *err)
+{
+    if (*selection->job)
+        return service_status(outlets->config.service, selection, status, err);
+    pthread_mutex_lock(&outlets->lock);
+    int rc = survey_current(outlets->reader, outlets->config.hub, selection, since_ns,
+                            LEDGER_JOBS_MAX, status, err);
+    pthread_mutex_unlock(&outlets->lock);
+    status_fold_agents(status);
+    return rc;
+}
+
+/* A job whose verdict cannot be had just now goes without, which is better than no page. */
+static void write_verdicts(struct outlets *outlets, const struct status *status, struct buffer *out)
+{
+    struct verdict *verdicts = xcalloc(status->jobs.count, sizeof(*verdicts));
+    size_t count = 0;
+    for (size_t i = 0; i < status->jobs.count; i++) {
+        struct why_request request = {0};
+        struct error ignored;
+        TEXT_COPY(request.selection.job, status->jobs.items[i].name);
+        if (service_why(outlets->config.service, &request, &verdicts[count], &ignored) == 0)
+            count++;
+        else
+            verdict_clear(&verdicts[count]);
+    }
+    gauges_write_verdicts(verdicts, count, out);
+    while (count)
+        verdict_clear(&verdicts[--count]);
+    free(verdicts);
+}
+
 int outlets_scrape(struct outlets *outlets, const struct scrape_request *request,
                    struct buffer *out, struct error *err)
 {
     const struct selection *selection = &request->selection;
     struct totals page = {0};
     struct status status = {0};
+    uint64_t since_ns = clock_wall_ns() - LINGER_NS;
     int rc = request->by_rank || selection->ranks.ranges.count
                  ? collect_selection(outlets, request, &page, err)
                  : collect_ledger(outlets, selection->job, &page, out, err);
     if (rc == 0)
-        rc = service_status(outlets->config.service, selection, &status, err);
+        rc = read_status(outlets, selection, since_ns, &status, err);
     if (rc == 0) {
         prometheus_write_series(&page, request->base_units, out);
-        gauges_write_status(&status, clock_wall_ns(), out);
+        gauges_write_status(&status, since_ns, out);
+        write_verdicts(outlets, &status, out);
         write_costs(outlets, out);
     }
     status_clear(&status);

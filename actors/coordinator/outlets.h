@@ -10,6 +10,7 @@ struct outlets_config {
     const struct export_config *export;
     const char *data;
     const struct store *store;
+    struct actor *hub;
     struct actor *writer; /* Running, until the outlets have stopped. */
     struct service *service;
 };

@@ -65,15 +65,30 @@ static void add_agent(struct status *status, const struct stored_agent *stored)
     TEXT_COPY(agent->pulse.sampler, stored->sampler);
 }
 
+/* Frees the listing. */
+static int compose(struct store_listing *listing, struct actor *hub,
+                   const struct selection *selection, struct status *status, struct error *err)
+{
+    for (size_t i = 0; i < listing->jobs.count; i++)
+        add_job(status, &listing->jobs.items[i], selection);
+    for (size_t i = 0; i < listing->agents.count; i++)
+        add_agent(status, &listing->agents.items[i]);
+    store_listing_clear(listing);
+    return hub ? errand_run(hub, HUB_STATUS, status, err) : 0;
+}
+
 int survey(struct store *store, struct actor *hub, const struct selection *selection,
            size_t jobs_max, struct status *status, struct error *err)
 {
     struct store_listing listing = {0};
     int rc = store_list(store, selection->job, jobs_max, &listing, err);
-    for (size_t i = 0; rc == 0 && i < listing.jobs.count; i++)
-        add_job(status, &listing.jobs.items[i], selection);
-    for (size_t i = 0; rc == 0 && i < listing.agents.count; i++)
-        add_agent(status, &listing.agents.items[i]);
-    store_listing_clear(&listing);
-    return rc == 0 && hub ? errand_run(hub, HUB_STATUS, status, err) : rc;
+    return rc < 0 ? rc : compose(&listing, hub, selection, status, err);
+}
+
+int survey_current(struct store *store, struct actor *hub, const struct selection *selection,
+                   uint64_t since_ns, size_t jobs_max, struct status *status, struct error *err)
+{
+    struct store_listing listing = {0};
+    int rc = store_list_current(store, since_ns, jobs_max, &listing, err);
+    return rc < 0 ? rc : compose(&listing, hub, selection, status, err);
 }

@@ -35,17 +35,50 @@ static int32_t attribute(struct encoder *encoder, const char *key, const char *t
     return (int32_t)position;
 }
 
-/* Makes a sample with only the attributes, which all samples of the thread share. */
-static void describe_thread(struct encoder *encoder, const struct batch_thread *thread,
-                            Otlp__Sample *sample)
+static uint8_t *put_varint(uint8_t *at, uint64_t value)
 {
-    otlp__sample__init(sample);
-    DRAFT_ROOM(&encoder->draft, sample, attributes, THREAD_ATTRIBUTES_MAX);
-    DRAFT_ADD(sample, attributes, attribute(encoder, "thread.id", NULL, thread->tid));
+    for (; value >= 0x80; value >>= 7)
+        *at++ = (uint8_t)(value | 0x80);
+    *at = (uint8_t)value;
+    return at + 1;
+}
+
+/* An encoded sample that has only the attributes, which all samples of the thread share. */
+struct thread_fields {
+    uint8_t bytes[23], size;
+};
+
+static void describe_thread(struct encoder *encoder, const struct batch_thread *thread,
+                            struct thread_fields *fields)
+{
+    int32_t attributes[THREAD_ATTRIBUTES_MAX];
+    Otlp__Sample sample = OTLP__SAMPLE__INIT;
+    sample.attributes = attributes;
+    DRAFT_ADD(&sample, attributes, attribute(encoder, "thread.id", NULL, thread->tid));
     if (*thread->name)
-        DRAFT_ADD(sample, attributes, attribute(encoder, "thread.name", thread->name, 0));
+        DRAFT_ADD(&sample, attributes, attribute(encoder, "thread.name", thread->name, 0));
     if (*thread->phase)
-        DRAFT_ADD(sample, attributes, attribute(encoder, "rankscope.phase", thread->phase, 0));
+        DRAFT_ADD(&sample, attributes, attribute(encoder, "rankscope.phase", thread->phase, 0));
+    fields->size = (uint8_t)otlp__sample__pack(&sample, fields->bytes);
+}
+
+/* protobuf-c would take ten times as long over these three fields. */
+static ProtobufCBinaryData encode_sample(struct draft *draft, int32_t stack,
+                                         const struct thread_fields *thread, uint64_t value)
+{
+    enum {
+        STACK_TAG = 1 << 3 | PROTOBUF_C_WIRE_TYPE_VARINT,
+        VALUES_TAG = 4 << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED,
+    };
+    uint8_t bytes[64] = {STACK_TAG};
+    uint8_t *at = put_varint(bytes + 1, (uint32_t)stack);
+    memcpy(at, thread->bytes, sizeof(thread->bytes));
+    at += thread->size;
+    uint8_t *end = put_varint(at + 2, value);
+    at[0] = VALUES_TAG;
+    at[1] = (uint8_t)(end - at - 2);
+    size_t size = (size_t)(end - bytes);
+    return (ProtobufCBinaryData){size, memcpy(draft_alloc(draft, size), bytes, size)};
 }
 
 static Otlp__ValueType *value_type(struct encoder *encoder, const char *name, const char *unit)
@@ -76,18 +109,14 @@ static Otlp__Profile *make_profile(struct encoder *encoder, const struct breakdo
             draft, profile, attributes,
             attribute(encoder, "rankscope.lost_samples", NULL, (int64_t)process->lost_samples));
 
-    Otlp__Sample *threads = draft_alloc(draft, process->threads.count * sizeof(*threads));
-    Otlp__Sample *samples = draft_alloc(draft, rows.count * sizeof(*samples));
+    struct thread_fields *threads = draft_alloc(draft, process->threads.count * sizeof(*threads));
+    const struct breakdown_row *row = &process->rows[origin].items[rows.first];
     DRAFT_ROOM(draft, profile, samples, rows.count);
-    for (size_t i = 0; i < rows.count; i++) {
-        const struct breakdown_row *row = &process->rows[origin].items[rows.first + i];
-        if (!threads[row->thread].n_attributes)
+    for (size_t i = 0; i < rows.count; i++, row++) {
+        if (!threads[row->thread].size)
             describe_thread(encoder, &process->threads.items[row->thread], &threads[row->thread]);
-        samples[i] = threads[row->thread];
-        samples[i].stack = profile_tables_stack(&encoder->tables, row->stack_id);
-        samples[i].n_values = 1;
-        samples[i].values = (int64_t *)&row->value;
-        DRAFT_ADD(profile, samples, &samples[i]);
+        int32_t stack = profile_tables_stack(&encoder->tables, row->stack_id);
+        DRAFT_ADD(profile, samples, encode_sample(draft, stack, &threads[row->thread], row->value));
     }
     encoder->profile_count++;
     return profile;
@@ -160,8 +189,13 @@ static Otlp__Dictionary *make_dictionary(struct encoder *encoder)
     DRAFT_ROOM(draft, dictionary, stacks, tables->stacks.count);
     for (size_t i = 0; i < tables->stacks.count; i++) {
         Otlp__Stack *stack = DRAFT_ADD(dictionary, stacks, DRAFT(draft, otlp__stack));
-        stack->n_locations = tables->stacks.items[i].depth;
-        stack->locations = i ? &tables->paths.items[tables->stacks.items[i].first] : NULL;
+        const struct table_stack *from = &tables->stacks.items[i];
+        uint8_t bytes[STACK_DEPTH_MAX * 5], *end = bytes;
+        for (size_t j = 0; j < from->depth; j++)
+            end = put_varint(end, (uint32_t)tables->paths.items[from->first + j]);
+        size_t size = (size_t)(end - bytes);
+        stack->locations =
+            (ProtobufCBinaryData){size, memcpy(draft_alloc(draft, size), bytes, size)};
     }
     DRAFT_ONE(draft, dictionary, links, DRAFT(draft, otlp__link));
     dictionary->n_attributes = encoder->attributes.count;
