@@ -30,35 +30,38 @@ static uint64_t read_stat_field(pid_t pid, int field)
 }
 
 /* Environments hold secrets, so only the variables that number a rank or name its job are taken. */
+const char *const rs_launcher_variables[] = {
+    "RANK",
+    "LOCAL_RANK",
+    "NODE_RANK",
+    "WORLD_SIZE",
+    "MASTER_ADDR",
+    "MASTER_PORT",
+    "TORCHELASTIC_RUN_ID",
+    "TORCHELASTIC_RESTART_COUNT",
+    "OMPI_COMM_WORLD_RANK",
+    "OMPI_COMM_WORLD_LOCAL_RANK",
+    "OMPI_COMM_WORLD_SIZE",
+    "PMIX_NAMESPACE",
+    "PMI_RANK",
+    "PMI_SIZE",
+    "MPI_LOCALRANKID",
+    "SLURM_JOB_ID",
+    "SLURM_PROCID",
+    "SLURM_LOCALID",
+    "SLURM_NTASKS",
+    "SLURM_RESTART_COUNT",
+    "JOB_COMPLETION_INDEX",
+    NULL,
+};
+
 static void copy_launcher_variables(char *to, size_t capacity)
 {
-    static const char *const names[] = {
-        "RANK",
-        "LOCAL_RANK",
-        "NODE_RANK",
-        "WORLD_SIZE",
-        "MASTER_ADDR",
-        "MASTER_PORT",
-        "TORCHELASTIC_RUN_ID",
-        "TORCHELASTIC_RESTART_COUNT",
-        "OMPI_COMM_WORLD_RANK",
-        "OMPI_COMM_WORLD_LOCAL_RANK",
-        "OMPI_COMM_WORLD_SIZE",
-        "PMIX_NAMESPACE",
-        "PMI_RANK",
-        "PMI_SIZE",
-        "MPI_LOCALRANKID",
-        "SLURM_JOB_ID",
-        "SLURM_PROCID",
-        "SLURM_LOCALID",
-        "SLURM_NTASKS",
-        "JOB_COMPLETION_INDEX",
-    };
     size_t used = 0;
-    for (size_t i = 0; i < sizeof(names) / sizeof(*names) && used < capacity; i++) {
-        const char *value = getenv(names[i]);
+    for (const char *const *name = rs_launcher_variables; *name && used < capacity; name++) {
+        const char *value = getenv(*name);
         if (value)
-            used += (size_t)snprintf(to + used, capacity - used, "%s=%.160s", names[i], value) + 1;
+            used += (size_t)snprintf(to + used, capacity - used, "%s=%.160s", *name, value) + 1;
     }
 }
 

@@ -3,6 +3,8 @@
 
 #include "region.h"
 
+extern const char *const rs_launcher_variables[];
+
 void rs_origin_describe(struct region_origin *origin);
 
 /* Never waits. An agent that misses the offer finds the descriptor in /proc. */

@@ -166,6 +166,8 @@ void watchlist_update(struct watchlist *list, const struct process *processes, s
 void watchlist_attach(struct watchlist *list, const struct process *process,
                       struct attachment *attachment)
 {
+    if (list->loader)
+        loader_drain(list->loader); /* The record of its fork must not come after this. */
     struct watched *watched = watchlist_find(list, process->pid);
     if (!watched || watched->process.id != process->id)
         watched = index_find(&list->ended, process->id);

@@ -1,5 +1,6 @@
 #include "store/jobs.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -7,6 +8,7 @@
 #include <stdio.h>
 
 #define JOBS_SUGGESTED 8
+#define LATE_RANK_NS (5 * SECOND)
 
 /* The first run of a job has the given name, and later ones `name#2`, `name#3` and so on. */
 static int64_t create(struct store *store, const char *given_name)
@@ -36,11 +38,15 @@ static bool is_rerun(struct store *store, int64_t job, const struct process *pro
     if (EXECUTE(store, "SELECT 1 FROM raw_processes WHERE job = ? AND role = ? AND end_ns IS NULL",
                 INT(job), INT(ROLE_RANK)))
         return false;
-    /* A slow host may report a rank after all the others have ended, so its start decides. */
+    /*
+     * A slow host may report a rank after all the others have ended, so its start decides. One that
+     * fills a gap in the same world may start a little later, as when ranks live for a moment.
+     */
     return EXECUTE(store,
-                   "SELECT max(attempt) >= ? AND max(end_ns) < ? FROM raw_processes"
-                   "  WHERE job = ? AND role = ?",
-                   INT(process->attempt), INT(process->start_ns), INT(job), INT(ROLE_RANK));
+                   "SELECT max(attempt) >= ? AND max(end_ns + iif(world_size = ?, ?, 0)) < ?"
+                   "  FROM raw_processes WHERE job = ? AND role = ?",
+                   INT(process->attempt), INT_IF(process->world_size, process->world_size),
+                   INT(LATE_RANK_NS), INT(process->start_ns), INT(job), INT(ROLE_RANK));
 }
 
 static int64_t job_of_seat(struct store *store, const struct process *process)

@@ -43,8 +43,10 @@ static void learn_origin(struct member *member, const struct region_origin *orig
 
 void recorder_accept(struct subject *subject, const struct offer *offer)
 {
-    if (offer->attachment && (subject->dead || !subject->environment.known))
+    if (offer->attachment) {
+        subject->environment = (struct environment){0}; /* It may be from before an exec. */
         learn_origin(&subject->member, &offer->attachment->origin);
+    }
     complain(subject, offer->attachment ? attachments_add(&subject->attachments, offer->attachment)
                                         : offer->error);
 }
@@ -65,7 +67,11 @@ void recorder_search(struct subject *subject, uint64_t now_ns)
     uint64_t age_ns = now_ns - MIN(subject->member.born_ns, now_ns);
     subject->search_due_ns =
         now_ns + MIN(MAX(age_ns / AGE_PER_SEARCH, SEARCH_EVERY_MIN_NS), SEARCH_EVERY_MAX_NS);
-    complain(subject, attachments_search(&subject->attachments, subject->member.process.pid));
+    struct attachments *found = &subject->attachments;
+    size_t before = found->list.count;
+    complain(subject, attachments_search(found, subject->member.process.pid));
+    if (found->list.count > before && !subject->environment.known)
+        learn_origin(&subject->member, &found->list.items[before]->origin);
 }
 
 void recorder_read_rank(struct subject *subject)

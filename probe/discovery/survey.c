@@ -13,6 +13,7 @@
 #define RELIST_NS (10 * SECOND)       /* In case a container fakes the last pid. */
 #define BYSTANDER_NS (4 * SECOND)     /* Between two looks at a settled process of no job. */
 #define SETTLE_NS (200 * MILLISECOND) /* For a launcher to start all of a node's ranks. */
+#define SEARCH_AGE_NS (500 * MILLISECOND)
 #define ANCESTRY_MAX 512
 #define OFFERS_MAX 1024 /* In one look. */
 
@@ -227,7 +228,9 @@ static void find_recorders(struct survey *survey)
 {
     for (size_t i = 0; i < survey->lineage.members.count; i++) {
         struct subject *subject = subject_at(survey, i);
-        if (subject->member.kind > PROGRAM_LAUNCHER && !is_bystander(survey, subject))
+        /* A search must not overtake an offer, which tells who a short-lived process was. */
+        bool young = survey->offers && subject->member.born_ns + SEARCH_AGE_NS > survey->now_ns;
+        if (!young && subject->member.kind > PROGRAM_LAUNCHER && !is_bystander(survey, subject))
             recorder_search(subject, survey->now_ns);
         recorder_read_rank(subject);
     }

@@ -1,4 +1,5 @@
 /* The client library and the agent's reader, on both sides of a real region. */
+#include "client/offer.h"
 #include "client/rankscope.h"
 #include "client/writer.h"
 #include "metrics/histogram.h"
@@ -6,6 +7,7 @@
 #include "probe/client/client.h"
 #include "probe/client/offers.h"
 #include "probe/client/phases.h"
+#include "probe/discovery/launcher.h"
 #include "tests/unit/unit.h"
 
 #include <errno.h>
@@ -287,12 +289,27 @@ TEST(an_offer_outlives_its_sender)
     offers_free(offers);
 }
 
+TEST(a_region_carries_every_variable_that_discovery_reads)
+{
+    struct variables variables = {0};
+    for (const char *const *name = rs_launcher_variables; *name; name++) {
+        char *entry = xasprintf("%s=1", *name);
+        variables_add(&variables, entry);
+        free(entry);
+    }
+    for (size_t i = VAR_NONE + 1; i < NUMBER_VARIABLES; i++)
+        assert_int_equal(variables.numbers[i], 2);
+    for (size_t i = 0; i < TEXT_VARIABLES; i++)
+        assert_string_equal(variables.texts[i], "1");
+}
+
 #define ATTACHED(test) cmocka_unit_test_setup_teardown(test, attach, detach)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_offer_outlives_its_sender),
+        cmocka_unit_test(a_region_carries_every_variable_that_discovery_reads),
         cmocka_unit_test(only_a_sealed_region_of_this_version_is_mapped),
         ATTACHED(windows_merge_into_the_histogram_of_all_values),
         ATTACHED(reading_while_threads_write_loses_and_doubles_nothing),
