@@ -8,6 +8,7 @@ import { Ranks } from "./controls";
 import { Caveat } from "./states";
 
 const RUN_SHOWN = 3; // A longer run of native or kernel frames is folded.
+const INNERMOST_RUN_SHOWN = 16; // That of native frames names the collective or the lock.
 const GROUPS_SHOWN = 20;
 const THREAD_STATES: Record<string, string> = {
   R: "running",
@@ -45,10 +46,10 @@ function FrameLine({ frame, blamed }: { frame: Frame; blamed?: boolean }) {
   );
 }
 
-function NativeRun({ frames }: { frames: Frame[] }) {
+function NativeRun({ frames, innermost }: { frames: Frame[]; innermost: boolean }) {
   const [open, setOpen] = useState(false);
   const lines = frames.map((frame) => <FrameLine key={frame} frame={frame} />);
-  if (frames.length <= RUN_SHOWN) return <>{lines}</>;
+  if (frames.length <= (innermost ? INNERMOST_RUN_SHOWN : RUN_SHOWN)) return <>{lines}</>;
   return (
     <>
       {lines[0]}
@@ -70,6 +71,7 @@ export function Stack({ frames, blamed }: { frames: Frame[]; blamed?: Frame | nu
     if (run && !isPython(frame) && run[0].kind === frame.kind) run.push(frame);
     else runs.push([frame]);
   }
+  const innermost = runs.find((run) => run[0].kind === "native");
   const culprit = frames.find((frame) => frame.name === blamed?.name && frame.line === blamed.line);
   return (
     <ol class="stack">
@@ -77,7 +79,7 @@ export function Stack({ frames, blamed }: { frames: Frame[]; blamed?: Frame | nu
         isPython(run[0]) ? (
           <FrameLine key={run[0]} frame={run[0]} blamed={run[0] === culprit} />
         ) : (
-          <NativeRun key={`${depth} ${run[0].name}`} frames={run} />
+          <NativeRun key={`${depth} ${run[0].name}`} frames={run} innermost={run === innermost} />
         ),
       )}
       {!frames.length && <li class="fold">No frames could be read.</li>}
@@ -93,7 +95,7 @@ function Group({ group, verdict }: { group: StackGroup; verdict?: Verdict | unde
     : undefined;
   const size = countRanks(group.ranks);
   const facts = [
-    THREAD_STATES[first.state ?? ""] ?? (first.active ? "running" : "not running"),
+    THREAD_STATES[first.state ?? ""] ?? (first.active ? "running" : "waiting"),
     threads === 1 && first.owns_gil && "holds the GIL",
     threads === 1 && `${first.host}, pid ${first.pid}`,
     size > 1 && plural(size, "rank"),
@@ -123,7 +125,7 @@ function GroupList({ groups, verdict }: { groups: StackGroup[]; verdict?: Verdic
         <Group key={`${position} ${group.ranks}`} group={group} verdict={verdict} />
       ))}
       {groups.length > shown && (
-        <button type="button" class="more" onClick={() => setShown(shown + 5 * GROUPS_SHOWN)}>
+        <button type="button" class="show-more" onClick={() => setShown(shown + 5 * GROUPS_SHOWN)}>
           Show more ({groups.length - shown} left)
         </button>
       )}

@@ -4,7 +4,7 @@ import { moment } from "../format";
 import { countRanks, otherRanks } from "../ranks";
 import { link } from "../route";
 import { type Scope, spanParams } from "../scope";
-import type { State, Verdict } from "../types";
+import type { Frame, State, Verdict } from "../types";
 import { rankLink } from "./controls";
 import { placeOf } from "./stack";
 import { Loaded, sentence } from "./states";
@@ -59,8 +59,12 @@ function Leads({ verdict, scope }: { verdict: Verdict; scope: Scope }) {
   );
 }
 
+const lineOf = (frame: Frame) => `${frame.name} (${placeOf(frame)})`;
+
 function Findings({ verdict, scope }: { verdict: Verdict; scope: Scope }) {
   const [, look] = lookOf(verdict);
+  const named = verdict.culprits.slice(0, CULPRITS_SHOWN);
+  const evidence = verdict.evidence.filter((line) => !named.some(({ reason }) => reason === line));
   const unnamed = countRanks(verdict.culprit_ranks) - CULPRITS_SHOWN;
   return (
     <section class="card verdict" aria-label="Verdict" style={{ "--look": `var(--${look})` }}>
@@ -69,19 +73,19 @@ function Findings({ verdict, scope }: { verdict: Verdict; scope: Scope }) {
         <h1>{sentence(verdict.summary.replace(`${verdict.verdict}: `, ""))}</h1>
         {verdict.since_ns ? <span class="note">since {moment(verdict.since_ns / 1e9)}</span> : null}
       </header>
-      {verdict.culprits.slice(0, CULPRITS_SHOWN).map(({ rank, frame, reason }) => (
+      {named.map(({ rank, frame, reason }) => (
         <p class="culprit" key={rank}>
           <a href={rankLink(rank)}>
             rank {rank}
-            {frame && <code>{`${frame.name} (${placeOf(frame)})`}</code>}
+            {frame && <code>{lineOf(frame)}</code>}
           </a>
-          <span>{reason}</span>
+          <span>{frame ? reason.replace(`${lineOf(frame)}, `, "") : reason}</span>
         </p>
       ))}
       {unnamed > 0 && <p class="note">and {unnamed} more, marked in the grid</p>}
       <ul aria-label="Evidence">
-        {verdict.evidence.map((line) => (
-          <li key={line}>{sentence(line)}</li>
+        {evidence.map((line) => (
+          <li key={line}>{line}</li>
         ))}
       </ul>
       <Leads verdict={verdict} scope={scope} />

@@ -132,11 +132,6 @@ function Explorer({ profile, params }: { profile: ProfileTree; params: Scope["pa
             {search && <strong>{share(matchedShare(root, matcher(search)))} matches</strong>}
             {focus !== root && <a href={here({ zoom: "" })}>Reset zoom</a>}
           </div>
-          <Flame
-            {...{ focus, compared, search }}
-            format={(fraction) => formatOf(profile)(fraction * main.total)}
-            zoom={(call) => change({ zoom: call.parent ? call.id.toString(36) : "" })}
-          />
           <p class="note">
             {!profile.exact_ranks &&
               "A scattered rank set is written as its lowest to its highest rank. "}
@@ -147,6 +142,11 @@ function Explorer({ profile, params }: { profile: ProfileTree; params: Scope["pa
             {main.truncated > 0 &&
               `${share(main.truncated / main.total)} could not be unwound to its root.`}
           </p>
+          <Flame
+            {...{ focus, compared, search }}
+            format={(fraction) => formatOf(profile)(fraction * main.total)}
+            zoom={(call) => change({ zoom: call.parent ? call.id.toString(36) : "" })}
+          />
         </div>
       </div>
     </>

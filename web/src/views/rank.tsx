@@ -153,7 +153,7 @@ function Threads({ when, rank, growing }: OfRank) {
             <tr key={`${pid} ${tid}`}>
               <td class="wrap">{name}</td>
               <td>
-                {role} <span class="note">{pid}</span>
+                {role === "rank" ? "main" : role} <span class="note">pid {pid}</span>
               </td>
               <td class="number">{tid}</td>
               <td class="number">{seconds(cpu_s)}</td>
@@ -201,7 +201,7 @@ function RankPage(scope: OfRank) {
         <Facts status={status} />
         {culprit && (
           <p class="blame">
-            <span class="tag bad">{verdict.data?.verdict}</span> {sentence(culprit.reason)}
+            <span class="tag bad">{verdict.data?.verdict}</span> {culprit.reason}
           </p>
         )}
       </div>
@@ -213,11 +213,9 @@ function RankPage(scope: OfRank) {
             <StackNow {...scope} />
           )}
           <Threads {...scope} />
-        </div>
-        <div class="column">
-          <RankCharts {...scope} />
           <RankMarkers {...scope} />
         </div>
+        <RankCharts {...scope} />
       </div>
     </>
   );

@@ -1,7 +1,7 @@
 /** A rank's health over time, beside the median of all ranks. */
 
 import { useRows } from "../answers";
-import { amount, bytes, type Format, percent, seconds } from "../format";
+import { amount, bytes, type Format, percent } from "../format";
 import { Chart } from "../parts/chart";
 import { Card } from "../parts/controls";
 import { Empty, Loaded } from "../parts/states";
@@ -26,7 +26,7 @@ const FIGURES: Figure[] = [
   { title: "Waiting for I/O", sql: "avg(io_wait_percent)", format: percent, ceiling: 100 },
   { title: "CPU", sql: "avg(cpu_percent)", format: percent, ceiling: 100 },
   { title: "Resident memory", sql: "max(rss_bytes)", format: bytes, binary: true },
-  { title: "Step time", sql: "1 / avg(steps_per_s)", format: seconds, rare: true },
+  { title: "Steps a second", sql: "avg(steps_per_s)", format: amount, rare: true },
   {
     title: "Waiting for a CPU",
     sql: "avg(cpu_wait_percent)",
@@ -35,7 +35,7 @@ const FIGURES: Figure[] = [
     rare: true,
   },
   { title: "Throttled", sql: "avg(throttled_percent)", format: percent, ceiling: 100, rare: true },
-  { title: "Endpoint errors", sql: "max(endpoint_errors)", format: amount, rare: true },
+  { title: "Endpoint errors so far", sql: "max(endpoint_errors)", format: amount, rare: true },
   { title: "Read", sql: "avg(read_bytes_per_s)", format: rate, binary: true, rare: true },
   { title: "Written", sql: "avg(write_bytes_per_s)", format: rate, binary: true, rare: true },
 ];

@@ -158,7 +158,7 @@ export function StacksView(scope: Scope) {
         tools={
           entry && (
             <Download request={request} name={`${job.job}-dump.json`}>
-              Download JSON
+              ↓ JSON
             </Download>
           )
         }
