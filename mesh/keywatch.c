@@ -5,7 +5,6 @@
 #include "base/memory.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 #define INTERVAL_NS SECOND
 
@@ -16,13 +15,12 @@ struct keywatch {
     struct stat seen;
 };
 
-/* A key that came through a pipe cannot be read twice. */
-static bool has_changed(struct keywatch *watch)
+bool keywatch_file_changed(const struct key *key, struct stat *seen)
 {
-    struct stat now = {0}, before = watch->seen;
-    if (stat(watch->key.path, &now) < 0 || !S_ISREG(now.st_mode))
+    struct stat now = {0}, before = *seen;
+    if (stat(key->path, &now) < 0 || !S_ISREG(now.st_mode))
         return false;
-    watch->seen = now;
+    *seen = now;
     return now.st_ino != before.st_ino || now.st_size != before.st_size ||
            now.st_ctim.tv_sec != before.st_ctim.tv_sec ||
            now.st_ctim.tv_nsec != before.st_ctim.tv_nsec;
@@ -33,7 +31,7 @@ static int tick(void *state, struct error *err)
     struct keywatch *watch = state;
     actor_tick_in(watch->actor, INTERVAL_NS);
     struct key key;
-    if (!has_changed(watch))
+    if (!keywatch_file_changed(&watch->key, &watch->seen))
         return 0;
     if (key_load(&key, watch->key.path, false, err) < 0 ||
         key_require(&key, KEY_ADMIN, "run a coordinator", err) < 0) {

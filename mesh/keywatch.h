@@ -4,7 +4,12 @@
 #include "mesh/actor.h"
 #include "mesh/key.h"
 
+#include <sys/stat.h>
+
 struct keywatch;
+
+/* Since `seen`, which starts zeroed. A pipe never has, since it cannot be read twice. */
+bool keywatch_file_changed(const struct key *key, struct stat *seen);
 
 /*
  * Sends `listener` a struct key whenever the file holds another master. A file that is missing or

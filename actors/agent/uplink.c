@@ -4,17 +4,18 @@
 #include "actors/agent/sender.h"
 #include "base/log.h"
 #include "mesh/errand.h"
+#include "mesh/keywatch.h"
 #include "mesh/link.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <sys/stat.h>
 
 struct uplink {
     struct uplink_config config;
     struct hello hello;
     struct actor *actor, *inspector;
     struct tls *tls;
+    struct stat key_seen;
     struct journal *journal;
     struct sender *sender;
     bool troubled, has_dropped;
@@ -32,16 +33,14 @@ struct uplink {
     struct error left;
 };
 
-/* This can block, but only while the key in use is of no use. A pipe cannot be read twice. */
+/* This can block, but only while the key in use is of no use. */
 static void reload_key(struct uplink *uplink)
 {
     struct key key;
-    struct stat status;
-    const char *path = uplink->config.key.path;
-    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) ||
-        key_load(&key, path, false, NULL) < 0 || key_require(&key, KEY_AGENT, "", NULL) < 0)
-        return;
-    tls_set_key(uplink->tls, &key);
+    if (keywatch_file_changed(&uplink->config.key, &uplink->key_seen) &&
+        key_load(&key, uplink->config.key.path, false, NULL) == 0 &&
+        key_require(&key, KEY_AGENT, "send telemetry", NULL) == 0)
+        tls_set_key(uplink->tls, &key);
 }
 
 static void on_dial(void *owner, int last_rc, struct address *coordinator)
@@ -139,8 +138,7 @@ static int tell_what_is_left(const struct uplink *uplink, struct error *err)
         error_advise(err, "%s", uplink->troubled ? uplink->trouble.remedy : "");
     } else {
         fail_because(err, -ETIMEDOUT, "%zu %s (%zu KiB) left in the spool %s: %s", spooled,
-                     spooled == 1 ? "batch is" : "batches are", bytes / KIB, uplink->config.spool,
-                     cause);
+                     spooled == 1 ? "batch" : "batches", bytes / KIB, uplink->config.spool, cause);
         error_advise(err, "The next agent on this host sends what is left, or `rankscope flush`.");
     }
     return -ETIMEDOUT;
