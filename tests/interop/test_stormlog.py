@@ -85,7 +85,7 @@ def test_every_form_that_the_trackers_save(lab, tracked):
         (exports, exported),
         (sorted(tracked.glob("*.csv")), exported),
         (sinks, sunk),
-        ([tracked / "sinks"], sunk),
+        ([tracked], sunk),
         ([sink / "manifest.json" for sink in sinks], sunk),
         (sorted(tracked.glob("sinks/*/*")), sunk),
         ([segment], part),
