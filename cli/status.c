@@ -3,6 +3,7 @@
 #include "cli/ask.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "health/triage.h"
 #include "wire/status_codec.h"
 
 #include <errno.h>
@@ -12,6 +13,12 @@
 
 #define CLEAR_SCREEN "\033[H\033[2J"
 #define WATCH_INTERVAL_MS 1000
+
+/* These keep a job of any size within 24 lines. */
+#define RANKS_SHOWN_MAX 12
+#define AGENTS_SHOWN_MAX 4
+#define PAST_JOBS_SHOWN_MAX 8
+#define RANGES_LISTED_MAX 4
 
 static const enum style state_styles[RANK_STATES] = {
     [RANK_RUNNING] = STYLE_GREEN,  [RANK_WAITING] = STYLE_PLAIN, [RANK_STALLED] = STYLE_RED,
@@ -41,66 +48,151 @@ static void summarize(const struct job_status *job, struct buffer *out)
         if (!ranks->ranges.count)
             continue;
         buffer_puts(out, out->size ? ", " : "");
-        rankset_format(ranks, out);
+        if (ranks->ranges.count > RANGES_LISTED_MAX)
+            buffer_printf(out, "%zu ranks", rankset_count(ranks));
+        else
+            rankset_format(ranks, out);
         buffer_printf(out, " %s", state < RANK_STATES ? rank_state_name(state) : "missing");
     }
     for (enum rank_state state = 0; state < RANK_STATES; state++)
         rankset_free(&by_state[state]);
 }
 
-static bool reports_progress(const struct job_status *job)
-{
-    for (size_t i = 0; i < job->ranks.count; i++)
-        if (job->ranks.items[i].pulse.has_step || *job->ranks.items[i].pulse.phase)
-            return true;
-    return false;
-}
+/* The columns that the job has something for. */
+struct columns {
+    bool health, progress;
+};
 
-static void add_progress(struct grid *grid, const struct rank_pulse *pulse)
+static struct columns choose_columns(const struct job_status *job)
 {
-    if (pulse->has_step)
-        grid_add(grid, ALIGN_RIGHT, STYLE_PLAIN, "%" PRIu64, pulse->step);
-    else
-        grid_add(grid, ALIGN_RIGHT, STYLE_PLAIN, "-");
-    grid_add(grid, ALIGN_LEFT, STYLE_PLAIN, "%s", *pulse->phase ? pulse->phase : "-");
-}
-
-static void add_rank_row(struct grid *grid, const struct rank_status *rank, bool with_progress)
-{
-    struct buffer cpu = {0}, memory = {0}, note = {0};
-    if (rank->has_pulse) {
-        buffer_printf(&cpu, "%.0f%%", rank->pulse.cpu_percent);
-        output_bytes(&memory, rank->pulse.rss_bytes);
+    struct columns columns = {0};
+    for (size_t i = 0; i < job->ranks.count; i++) {
+        const struct rank_pulse *pulse = &job->ranks.items[i].pulse;
+        columns.health |= job->ranks.items[i].has_pulse && pulse->vitals.known;
+        columns.progress |= pulse->has_step || *pulse->phase;
     }
+    return columns;
+}
+
+static void add_cell(struct grid *grid, enum alignment alignment, struct buffer *text)
+{
+    grid_add(grid, alignment, STYLE_PLAIN, "%s", text->size ? text->data : "-");
+    buffer_free(text);
+}
+
+static void add_health(struct grid *grid, const struct rank_status *rank)
+{
+    const struct vitals *vitals = &rank->pulse.vitals;
+    bool known = rank->has_pulse && vitals->known;
+    struct buffer text = {0};
+    if (known && vitals->stalled_ms < 1000)
+        buffer_puts(&text, "now");
+    else if (known)
+        output_duration(&text, vitals->stalled_ms * MILLISECOND);
+    add_cell(grid, ALIGN_RIGHT, &text);
+    for (enum share share = 0; share < SHARE_IDLE; share++) {
+        if (known)
+            buffer_printf(&text, "%u%%", vitals->shares[share]);
+        add_cell(grid, ALIGN_RIGHT, &text);
+    }
+}
+
+static void add_progress(struct grid *grid, const struct rank_status *rank)
+{
+    struct buffer text = {0};
+    if (rank->pulse.has_step)
+        buffer_printf(&text, "%" PRIu64, rank->pulse.step);
+    add_cell(grid, ALIGN_RIGHT, &text);
+    if (rank->pulse.has_step && rank->has_pulse)
+        buffer_printf(&text, "%.2f", rank->pulse.vitals.step_rate);
+    add_cell(grid, ALIGN_RIGHT, &text);
+    buffer_puts(&text, rank->pulse.phase);
+    add_cell(grid, ALIGN_LEFT, &text);
+}
+
+static void add_count(struct buffer *out, uint64_t count, const char *what)
+{
+    if (count)
+        buffer_printf(out, "%s%" PRIu64 " %s", out->size ? ", " : "", count, what);
+}
+
+static void add_remarks(struct grid *grid, const struct rank_status *rank)
+{
+    const struct rank_pulse *pulse = &rank->pulse;
+    struct buffer note = {0};
+    if (rank->process.ending.oom_killed)
+        buffer_puts(&note, "out of memory, ");
     if (rank->state == RANK_EXITED)
         status_describe_exit(rank->process.wait_status, &note);
-    else if (*rank->pulse.notice)
-        buffer_puts(&note, rank->pulse.notice);
-    else if (rank->pulse.os_state == 'D')
-        buffer_puts(&note, "in uninterruptible sleep");
+    else if (*pulse->notice)
+        buffer_puts(&note, pulse->notice);
+    else if (rank->has_pulse && *pulse->vitals.blocked_on)
+        buffer_printf(&note, "in %s", pulse->vitals.blocked_on);
+    if (rank->has_pulse) {
+        if (pulse->os_state == 'D')
+            buffer_printf(&note, "%sin uninterruptible sleep", note.size ? ", " : "");
+        if (pulse->vitals.throttled)
+            buffer_printf(&note, "%sthrottled %u%%", note.size ? ", " : "",
+                          pulse->vitals.throttled);
+        add_count(&note, pulse->vitals.read_rate / MIB, "MiB/s read");
+        add_count(&note, pulse->vitals.write_rate / MIB, "MiB/s written");
+    }
+    add_count(&note, pulse->endpoint_errors, "endpoint errors");
+    add_count(&note, pulse->lost_samples, "samples lost");
+    grid_add(grid, ALIGN_LEFT, rank->process.wait_status ? STYLE_YELLOW : STYLE_DIM, "%s",
+             buffer_text(&note));
+    buffer_free(&note);
+}
 
+static void add_rank_row(struct grid *grid, const struct rank_status *rank, struct columns columns)
+{
+    struct buffer text = {0};
     grid_add(grid, ALIGN_RIGHT, STYLE_PLAIN, "%d", rank->process.rank);
     grid_add(grid, ALIGN_LEFT, STYLE_PLAIN, "%s", rank->host);
     grid_add(grid, ALIGN_RIGHT, STYLE_PLAIN, "%d", rank->process.pid);
     grid_add(grid, ALIGN_LEFT, state_styles[rank->state], "%s", rank_state_name(rank->state));
-    grid_add(grid, ALIGN_RIGHT, STYLE_PLAIN, "%s", cpu.size ? cpu.data : "-");
-    grid_add(grid, ALIGN_RIGHT, STYLE_PLAIN, "%s", memory.size ? memory.data : "-");
-    grid_add(grid, ALIGN_RIGHT, STYLE_PLAIN, "%" PRIu64, rank->pulse.samples);
-    grid_add(grid, ALIGN_RIGHT, rank->pulse.lost_samples ? STYLE_YELLOW : STYLE_PLAIN, "%" PRIu64,
-             rank->pulse.lost_samples);
-    if (with_progress)
-        add_progress(grid, &rank->pulse);
-    grid_add(grid, ALIGN_LEFT, rank->process.wait_status ? STYLE_YELLOW : STYLE_DIM, "%s",
-             buffer_text(&note));
-    buffer_free(&cpu);
-    buffer_free(&memory);
-    buffer_free(&note);
+    if (rank->has_pulse)
+        buffer_printf(&text, "%.0f%%", rank->pulse.cpu_percent);
+    add_cell(grid, ALIGN_RIGHT, &text);
+    if (rank->has_pulse)
+        output_bytes(&text, rank->pulse.rss_bytes);
+    add_cell(grid, ALIGN_RIGHT, &text);
+    if (columns.health)
+        add_health(grid, rank);
+    else
+        grid_add(grid, ALIGN_RIGHT, STYLE_PLAIN, "%" PRIu64, rank->pulse.samples);
+    if (columns.progress)
+        add_progress(grid, rank);
+    add_remarks(grid, rank);
 }
 
-static void print_job(struct output *out, const struct job_status *job, bool with_ranks)
+static void print_ranks(struct output *out, const struct job_status *job, size_t limit)
 {
-    static const char *const titles[] = {">RANK", "HOST",     ">PID",  "STATE", ">CPU",
-                                         ">RSS",  ">SAMPLES", ">LOST", ">STEP", "PHASE"};
+    static const char *const health[] = {">PROGRESS", ">COMPUTE", ">PEERS", ">IO", ">CPU-WAIT"};
+    static const char *const progress[] = {">STEP", ">STEPS/S", "PHASE"};
+    const char *titles[6 + LENGTH(health) + LENGTH(progress)] = {
+        ">RANK", "HOST", ">PID", "STATE", ">CPU", ">RSS", ">SAMPLES"};
+    struct columns columns = choose_columns(job);
+    size_t count = columns.health ? 6 : 7;
+    for (size_t i = 0; columns.health && i < LENGTH(health); i++)
+        titles[count++] = health[i];
+    for (size_t i = 0; columns.progress && i < LENGTH(progress); i++)
+        titles[count++] = progress[i];
+    struct grid grid = grid_with_titles(titles, count);
+    const struct rank_status **order = triage(job);
+    for (size_t i = 0; i < MIN(job->ranks.count, limit); i++)
+        add_rank_row(&grid, order[i], columns);
+    free(order);
+    grid_print(&grid, out);
+    if (job->ranks.count > limit) {
+        output_styled(out, STYLE_DIM, "and %zu more, none of them worse. --ranks shows any.",
+                      job->ranks.count - limit);
+        buffer_putc(&out->text, '\n');
+    }
+}
+
+static void print_job(struct output *out, const struct job_status *job, size_t ranks_max)
+{
     struct buffer summary = {0};
     summarize(job, &summary);
     output_styled(out, STYLE_BOLD, "job %s", job->name);
@@ -111,19 +203,8 @@ static void print_job(struct output *out, const struct job_status *job, bool wit
                   summary.size ? summary.data : "none of those chosen");
     buffer_putc(&out->text, '\n');
     buffer_free(&summary);
-    if (!with_ranks || !job->ranks.count)
-        return;
-    bool with_progress = reports_progress(job);
-    struct grid grid = grid_with_titles(titles, LENGTH(titles) - (with_progress ? 0 : 2));
-    for (size_t i = 0; i < job->ranks.count; i++)
-        add_rank_row(&grid, &job->ranks.items[i], with_progress);
-    grid_print(&grid, out);
-}
-
-static void add_count(struct buffer *out, uint64_t count, const char *what)
-{
-    if (count)
-        buffer_printf(out, "%s%" PRIu64 " %s", out->size ? ", " : "", count, what);
+    if (ranks_max && job->ranks.count)
+        print_ranks(out, job, ranks_max);
 }
 
 static void add_agent_row(struct grid *grid, const struct agent_status *agent, bool live)
@@ -158,28 +239,60 @@ static void add_agent_row(struct grid *grid, const struct agent_status *agent, b
     buffer_free(&trouble);
 }
 
-static void print_text(struct output *out, const struct status *status, const char *data)
+static int concern_for(const struct agent_status *agent)
+{
+    return !agent->connected ? 2
+                             : agent->queued_batches > 1 || agent->dropped_batches || agent->gaps ||
+                                   agent->pulse.dropped_messages;
+}
+
+static void print_agents(struct output *out, const struct status *status)
 {
     static const char *const titles[] = {"AGENT", "LINK", "SAMPLER"};
+    struct grid grid = grid_with_titles(titles, LENGTH(titles));
+    size_t shown = 0, away = 0;
+    for (int concern = 2; concern >= 0; concern--) {
+        for (size_t i = 0; i < status->agents.count; i++) {
+            const struct agent_status *agent = &status->agents.items[i];
+            if (concern_for(agent) != concern)
+                continue;
+            if (shown++ < AGENTS_SHOWN_MAX)
+                add_agent_row(&grid, agent, status->live);
+            else
+                away += !agent->connected;
+        }
+    }
+    buffer_putc(&out->text, '\n');
+    grid_print(&grid, out);
+    if (shown > AGENTS_SHOWN_MAX) {
+        output_styled(out, STYLE_DIM,
+                      "and %zu more, of which %zu are not connected. --json lists all.",
+                      shown - AGENTS_SHOWN_MAX, away);
+        buffer_putc(&out->text, '\n');
+    }
+}
+
+static void print_text(struct output *out, const struct status *status,
+                       const struct options *options)
+{
+    const char *data = options->data;
     if (!status->jobs.count)
         buffer_puts(&out->text, "No jobs.\n");
     bool after_table = false;
+    size_t past = 0, ranks_max = options->ranks.ranges.count ? SIZE_MAX : RANKS_SHOWN_MAX;
     for (size_t i = 0; i < status->jobs.count; i++) {
         bool with_ranks = i == 0 || job_status_is_live(&status->jobs.items[i]);
+        if (!with_ranks && past++ >= PAST_JOBS_SHOWN_MAX)
+            continue;
         if (i && (with_ranks || after_table))
             buffer_putc(&out->text, '\n');
-        print_job(out, &status->jobs.items[i], with_ranks);
+        print_job(out, &status->jobs.items[i], with_ranks ? ranks_max : 0);
         after_table = with_ranks;
     }
-    if (status->jobs.count == STATUS_JOBS_MAX)
+    if (status->jobs.count == STATUS_JOBS_MAX || past > PAST_JOBS_SHOWN_MAX)
         buffer_puts(&out->text, "Older jobs are left out. Name one with --job.\n");
-    if (status->agents.count) {
-        buffer_putc(&out->text, '\n');
-        struct grid grid = grid_with_titles(titles, LENGTH(titles));
-        for (size_t i = 0; i < status->agents.count; i++)
-            add_agent_row(&grid, &status->agents.items[i], status->live);
-        grid_print(&grid, out);
-    }
+    if (status->agents.count)
+        print_agents(out, status);
     if (!status->live) {
         buffer_putc(&out->text, '\n');
         output_styled(out, STYLE_DIM, "No coordinator is running. This is what %s holds.", data);
@@ -198,7 +311,7 @@ static int show(const struct options *options, struct error *err)
     if (rc == 0 && options->json)
         status_write_json(&status, &out.text);
     else if (rc == 0)
-        print_text(&out, &status, options->data);
+        print_text(&out, &status, options);
     status_clear(&status);
     int written = output_close(&out, rc < 0 ? NULL : err);
     return rc < 0 ? rc : written;

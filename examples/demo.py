@@ -1,7 +1,8 @@
-"""A 4-rank training job in miniature, with only the standard library. Rank 2 is a straggler.
+"""A 4-rank training job in miniature, with only the standard library. Rank 2 lags, then hangs.
 
 Started with no RANK, it launches its ranks as torchrun would. Each step ends in an all-reduce
-through the launcher, so the whole job goes at the pace of its slowest rank.
+through the launcher, so the whole job goes at the pace of its slowest rank. When that one hangs,
+the launcher ends the job after a while, as a watchdog would.
 """
 
 from __future__ import annotations
@@ -11,19 +12,22 @@ import os
 import socket
 import subprocess
 import sys
-import time
 
 WORLD_SIZE = 4
-SLOW_RANK = 2
-SECONDS = 4
+BAD_RANK = 2
+STEPS_BEFORE_HANG = 20
+WATCHDOG_SECONDS = 5
 
 
 def decode_record(size: int) -> int:
     return sum(i * i % 7 for i in range(size))
 
 
-def load_batch(rank: int) -> int:
-    return decode_record(600_000 if rank == SLOW_RANK else 20_000)
+def load_batch(rank: int, step: int) -> int:
+    if rank == BAD_RANK and step == STEPS_BEFORE_HANG:
+        shard, _ = os.pipe()
+        os.read(shard, 4096)  # Nobody writes to it.
+    return decode_record(600_000 if rank == BAD_RANK else 20_000)
 
 
 def forward(batch: int) -> bytes:
@@ -34,18 +38,16 @@ def backward(activations: bytes) -> bytes:
     return hashlib.pbkdf2_hmac("sha256", activations, b"backward", 20_000)
 
 
-def all_reduce(link: socket.socket, gradients: bytes) -> bool:
-    """Wait for the other ranks. Return whether there is another step."""
+def all_reduce(link: socket.socket, gradients: bytes) -> None:
     link.sendall(gradients[:1])
-    return link.recv(1) == b"y"
+    link.recv(1)
 
 
 def train(rank: int, link: socket.socket) -> None:
-    more = True
-    while more:
-        activations = forward(load_batch(rank))
+    for step in range(STEPS_BEFORE_HANG + 1):
+        activations = forward(load_batch(rank, step))
         gradients = backward(activations)
-        more = all_reduce(link, gradients)
+        all_reduce(link, gradients)
 
 
 def start_rank(rank: int) -> tuple[subprocess.Popen[bytes], socket.socket]:
@@ -56,21 +58,27 @@ def start_rank(rank: int) -> tuple[subprocess.Popen[bytes], socket.socket]:
         return subprocess.Popen(command, env={**os.environ, **numbers}, stdin=theirs.fileno()), ours
 
 
-def launch() -> int:
+def launch() -> None:
     ranks = [start_rank(rank) for rank in range(WORLD_SIZE)]
-    deadline = time.monotonic() + SECONDS
-    steps, more = 0, True
-    while more:
-        arrived = [link.recv(1) for _, link in ranks]
-        steps += 1
-        more = all(arrived) and time.monotonic() < deadline
-        for _, link in ranks:
-            link.sendall(b"y" if more else b"n")
-    print(f"{WORLD_SIZE} ranks trained for {steps} steps")
-    return max(abs(process.wait()) for process, _ in ranks)
+    try:
+        for _ in range(STEPS_BEFORE_HANG):
+            for _, link in ranks:
+                link.recv(1)
+            for _, link in ranks:
+                link.sendall(b"y")
+        print(f"{WORLD_SIZE} ranks trained for {STEPS_BEFORE_HANG} steps", flush=True)
+        ranks[BAD_RANK][0].wait(WATCHDOG_SECONDS)
+    except subprocess.TimeoutExpired:
+        print(f"no step in {WATCHDOG_SECONDS} s: the watchdog ends the job")
+    finally:
+        for process, _ in ranks:
+            process.terminate()
+        for process, _ in ranks:
+            process.wait()
 
 
 if __name__ == "__main__":
-    if "RANK" not in os.environ:
-        sys.exit(launch())
-    train(int(os.environ["RANK"]), socket.socket(fileno=sys.stdin.fileno()))
+    if "RANK" in os.environ:
+        train(int(os.environ["RANK"]), socket.socket(fileno=sys.stdin.fileno()))
+    else:
+        launch()

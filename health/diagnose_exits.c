@@ -71,9 +71,26 @@ static size_t count_ranks(const struct job_status *job, bool (*test)(const struc
     return count;
 }
 
+/* The living rank that has been shutting down the longest, if since before `first`. */
+static const struct rank_status *find_slow_leaver(const struct job_status *job,
+                                                  const struct rank_status *first)
+{
+    const struct rank_status *found = NULL;
+    uint64_t earliest_ns = rank_departure_ns(first);
+    for (size_t i = 0; i < job->ranks.count; i++) {
+        const struct rank_status *rank = &job->ranks.items[i];
+        uint64_t leaving_ns = rank_has_vitals(rank) ? rank->pulse.vitals.leaving_ns : 0;
+        if (leaving_ns && leaving_ns < earliest_ns) {
+            found = rank;
+            earliest_ns = leaving_ns;
+        }
+    }
+    return found;
+}
+
 static bool is_leaving(const struct rank_status *rank)
 {
-    return rank_has_vitals(rank) && rank->pulse.vitals.leaving;
+    return rank_has_vitals(rank) && rank->pulse.vitals.leaving_ns;
 }
 
 static bool is_settling(const struct job_status *job, const struct rank_status *first,
@@ -127,6 +144,7 @@ static bool diagnose_timeout(const struct job_status *job, const struct rank_sta
         enum activity activity = lives ? vitals->activity : rank->process.ending.activity;
         uint32_t idle_ms = lives ? vitals->idle_ms : rank->process.ending.idle_ms;
         if (rank->state != RANK_UNREACHABLE && !activity_waits_on_peers(activity) &&
+            !(is_leaving(rank) && idle_ms < victim->idle_ms) &&
             (lives || rank_departure_ns(rank) >= rank_departure_ns(first)))
             rankset_add(idle_ms >= victim->idle_ms / 2 ? &idle : &diagnosis->awaited,
                         rank->process.rank);
@@ -222,10 +240,13 @@ bool diagnose_exits(const struct job_status *job, const struct circumstances *wh
         return diagnose_kill(job, killed, diagnosis);
     if (diagnose_early_exit(job, first, diagnosis) || diagnose_timeout(job, first, diagnosis))
         return true;
-    if (was_terminated(job, first) &&
+    /* A launcher may end the cause itself while that is still shutting down. */
+    bool was_leaving = rank_departure_ns(first) + GAP_SURE_NS < first->process.end_ns &&
+                       count_ranks(job, has_error);
+    if (!was_leaving && was_terminated(job, first) &&
         (!count_ranks(job, rank_is_in_sight) || count_ranks(job, was_asked_to_end) > 1))
         return diagnosis_decide(diagnosis, VERDICT_HEALTHY, GROUND_TERMINATED);
-    if (!is_clearly_first(job, first))
+    if (find_slow_leaver(job, first) || !is_clearly_first(job, first))
         return diagnosis_decide(diagnosis, VERDICT_CRASH, GROUND_DIED_TOGETHER);
     rankset_add(&diagnosis->culprits, first->process.rank);
     return diagnosis_decide(diagnosis, VERDICT_CRASH, GROUND_DIED_FIRST);

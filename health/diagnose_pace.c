@@ -14,7 +14,10 @@
 #define T_BURSTS 2.0 /* and when each is seconds long. */
 #define BURSTS_MIN 3
 #define BURST_GAP 30
-#define SPREADS_MIN 4.0 /* The gap over the median distance of ranks from their median. */
+#define SPREADS_MIN 4.0  /* The gap over the median distance of ranks from their median. */
+#define CROWDED_MIN 10.0 /* The mean rank's wait for a CPU, */
+#define STARVED_MIN 25.0 /* and by how much more one must then wait, for that to be no chance. */
+#define OWN_GAP_MIN 3.0
 #define PIPELINE_RISE_MIN 10.0
 #define TURNS_PAUSE_MIN 2.0
 #define TURNS_WAIT_MIN 13.0
@@ -24,11 +27,11 @@
 struct pace {
     ARRAY(const struct rank_status *) ranks;
     unsigned all;
-    unsigned held_up;             /* Many ranks spent all of it in one wait. */
-    unsigned stepping;            /* Most ranks made progress. */
-    double usual[VITALS_SECONDS]; /* The median rank's wait. */
-    double messages, pauses;      /* The mean rank's. */
-    double *values;               /* Room for one for each rank. */
+    unsigned held_up;                 /* Many ranks spent all of it in one wait. */
+    unsigned stepping;                /* Most ranks made progress. */
+    double usual[VITALS_SECONDS];     /* The median rank's wait. */
+    double messages, pauses, starved; /* The mean rank's. */
+    double *values;                   /* Room for one for each rank. */
 };
 
 static int count_of(unsigned seconds)
@@ -116,18 +119,28 @@ static bool takes_no_part(const struct pace *pace, const struct rank_status *ran
     return rank->pulse.vitals.still_ms >= 1000u * (unsigned)count_of(pace->all) / 2;
 }
 
+/* Where every rank is short of CPU, the scheduler's whims make one or another the slowest. */
+static bool is_unlucky(const struct pace *pace, const struct rank_status *rank, double gap)
+{
+    double count = (double)pace->ranks.count, own = rank->pulse.vitals.starved;
+    double others = (pace->starved * count - own) / (count - 1), more = own - others;
+    return others >= CROWDED_MIN && more < STARVED_MIN && gap - more < OWN_GAP_MIN + others / 10;
+}
+
 static bool is_slow(const struct pace *pace, const struct trial *trial,
                     const struct rank_status *rank)
 {
     struct gap gap = gap_of(pace, rank, trial->seconds);
     /* It must be slow still, and among many ranks some look so by chance. */
     unsigned newer = trial->seconds & (BIT(count_of(pace->all) / 2) - 1);
-    if (gap_of(pace, rank, newer).mean < GAP_MIN / 2 || takes_no_part(pace, rank))
+    if (gap_of(pace, rank, newer).mean < GAP_MIN / 2 || takes_no_part(pace, rank) ||
+        is_unlucky(pace, rank, gap.mean))
         return false;
     if (trial->steady)
         return gap.t >= T_STEADY + log2((double)pace->ranks.count / 2) / 4;
     bool short_steps_between = 2 * count_of(trial->calm & pace->stepping) > count_of(trial->calm);
-    return gap.t >= T_BURSTS &&
+    bool always_awaited = 4 * count_of(gap.bursts & pace->held_up) >= 3 * count_of(pace->held_up);
+    return gap.t >= T_BURSTS && always_awaited &&
            MAX(count_runs(gap.bursts), count_runs(pace->held_up)) >= BURSTS_MIN &&
            (!short_steps_between || gap_of(pace, rank, trial->calm).mean >= GAP_MIN);
 }
@@ -225,11 +238,13 @@ bool diagnose_pace(const struct job_status *job, struct diagnosis *diagnosis)
         seconds = MIN(seconds, rank->pulse.vitals.seconds);
         pace.messages += rank->pulse.vitals.messages;
         pace.pauses += rank->pulse.vitals.pauses;
+        pace.starved += rank->pulse.vitals.starved;
     }
     bool decided = false;
     if (pace.ranks.count > 1 && seconds >= SECONDS_MIN) {
         pace.messages /= (double)pace.ranks.count;
         pace.pauses /= (double)pace.ranks.count;
+        pace.starved /= (double)pace.ranks.count;
         pace.values = xcalloc(pace.ranks.count, sizeof(double));
         decided = judge(&pace, seconds, diagnosis);
     }

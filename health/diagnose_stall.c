@@ -27,6 +27,8 @@ struct roll {
     const struct job_status *job;
     uint32_t limit_ms; /* Without progress for this long, a rank counts as having stalled. */
     size_t counts[STANDINGS], in_sight, at_rendezvous;
+    size_t shutting_down; /* And not stuck in that. */
+    uint64_t first_leaving_ns;
     uint32_t longest_ms[STANDINGS];
 };
 
@@ -56,6 +58,11 @@ static struct roll call_roll(const struct job_status *job, uint32_t stall_after_
         enum standing standing = standing_of(rank, roll.limit_ms);
         roll.counts[standing]++;
         roll.in_sight += rank_is_in_sight(rank);
+        roll.shutting_down += vitals->leaving_ns && standing <= STANDING_COMPUTES;
+        uint64_t leaving_ns =
+            standing == STANDING_EXITED ? rank_departure_ns(rank) : vitals->leaving_ns;
+        if (leaving_ns && (!roll.first_leaving_ns || leaving_ns < roll.first_leaving_ns))
+            roll.first_leaving_ns = leaving_ns;
         roll.at_rendezvous += standing == STANDING_STUCK && vitals->activity == ACTIVITY_RENDEZVOUS;
         roll.longest_ms[standing] = MAX(roll.longest_ms[standing], vitals->idle_ms);
     }
@@ -83,9 +90,10 @@ static bool gather_idle(const struct roll *roll, bool some_unseen, struct rankse
         const struct vitals *vitals = &job->ranks.items[i].pulse.vitals;
         /* The job went on long after this one had fallen idle, so does not need it. */
         bool bystander = vitals->idle_ms > oldest_ms;
+        bool follower = vitals->leaving_ns > roll->first_leaving_ns;
         bool may_await_unseen = some_unseen && vitals->activity == ACTIVITY_NETWORK;
         if (IDLE & BIT(standing_of(&job->ranks.items[i], roll->limit_ms)) && !bystander &&
-            !may_await_unseen)
+            !follower && !may_await_unseen)
             rankset_add(out, job->ranks.items[i].process.rank);
     }
     return out->ranges.count;
@@ -145,6 +153,8 @@ static bool diagnose_waiters(const struct roll *roll, const struct circumstances
         gather_idle(roll, some_unseen, &diagnosis->culprits);
     if (gather(roll, BIT(STANDING_STOPPED), &diagnosis->culprits))
         return diagnosis_decide(diagnosis, kind, GROUND_STALLED);
+    if (roll->shutting_down)
+        return diagnosis_decide(diagnosis, VERDICT_UNKNOWN, GROUND_DYING);
     if (gather(roll, BIT(STANDING_MOVES), &diagnosis->awaited))
         return diagnosis_decide(diagnosis, VERDICT_HEALTHY, GROUND_BUSY);
     if (gather(roll, BIT(STANDING_COMPUTES), &diagnosis->awaited))

@@ -116,7 +116,7 @@ static void summarize_timeout(struct inquest *inquest)
             named == &diagnosis->awaited
                 ? verb_for(named, "was still at work", "were still at work")
                 : "had stalled");
-        say(inquest, " when the job ended, after others had waited for ");
+        say(inquest, " when the job began to end, after others had waited for ");
     } else {
         say(inquest, "no rank stands out: the job ended after all had waited for ");
     }
@@ -159,10 +159,11 @@ void explain_exits(struct inquest *inquest)
     for (size_t i = 0; i < verdict->culprits.count; i++) {
         struct culprit *culprit = &verdict->culprits.items[i];
         const struct rank_status *rank = inquest_rank(inquest, culprit->rank);
-        if (rank->state != RANK_EXITED)
-            say(inquest, "it still lives, and `rankscope dump --ranks %d` shows where",
-                culprit->rank);
-        else if (i < CULPRITS_TOLD_MAX)
+        if (rank->state != RANK_EXITED) {
+            explain_living_culprit(inquest, culprit);
+            continue;
+        }
+        if (i < CULPRITS_TOLD_MAX)
             say_last_seen(inquest, rank, culprit);
         else
             say_exit(inquest, rank);

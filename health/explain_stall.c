@@ -1,6 +1,7 @@
 /* The words for a job that stands still: who is where, and who waits for whom. */
 #include "health/inquest.h"
 
+#include "base/clock.h"
 #include "base/index.h"
 
 #include <inttypes.h>
@@ -87,7 +88,7 @@ static void say_activity(struct inquest *inquest, const struct vitals *vitals,
     else
         say(inquest, "%s", phrases[activity]);
     if (spot->leaving)
-        say(inquest, ", while it shuts down");
+        say(inquest, ", while shutting down");
 }
 
 static void say_position(struct inquest *inquest, const struct rank_pulse *pulse)
@@ -232,7 +233,10 @@ static void tell_crowd(struct inquest *inquest, const struct crowd *crowd, struc
     /* A wait for one peer may be passed along a chain of ranks. */
     if (on_peers && causes->ranges.count && vitals->activity != ACTIVITY_MESSAGE)
         say(inquest, "for %s ", verb_for(causes, "it", "them"));
-    if (vitals->activity == ACTIVITY_DEVICE && !spot->inside)
+    if (!on_peers && vitals->idle_ms < inquest->when->stall_after_ns / MILLISECOND / 2 &&
+        vitals->activity == ACTIVITY_SLEEP)
+        say(inquest, "at work between sleeps");
+    else if (vitals->activity == ACTIVITY_DEVICE && !spot->inside)
         say(inquest, "on a GPU");
     else
         say_activity(inquest, crowd->count == 1 ? vitals : &(struct vitals){0},
@@ -297,6 +301,9 @@ static void summarize(struct inquest *inquest, size_t crowd_count)
         say(inquest, " only %s, while others have waited for ",
             verb_for(named, "computes", "compute"));
         break;
+    case GROUND_DYING:
+        say(inquest, "ranks are shutting down just now, while others have waited for ");
+        break;
     case GROUND_UNSEEN:
         say(inquest, "the cause may be out of sight: every rank in sight has waited for ");
         break;
@@ -341,6 +348,16 @@ static void advise(struct inquest *inquest)
         say(inquest, "if one of these is a wait on peers, name it with --wait-frames");
     if (inquest->line.size)
         end_evidence(inquest);
+}
+
+void explain_living_culprit(struct inquest *inquest, struct culprit *culprit)
+{
+    if (!inquest->dump.processes.count)
+        inquest->witness->dump(inquest->witness->context, &inquest->diagnosis->culprits,
+                               &inquest->dump);
+    struct view *view = NEW(struct view);
+    tell_culprit(inquest, culprit, view);
+    free(view);
 }
 
 void explain_stall(struct inquest *inquest)

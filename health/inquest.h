@@ -37,6 +37,9 @@ void end_reason(struct inquest *inquest, struct culprit *culprit); /* Also as ev
 void culprit_place(struct culprit *culprit, struct frame *const *frames, size_t depth,
                    const struct frame *frame);
 
+/* Writes its reason, from a dump. */
+void explain_living_culprit(struct inquest *inquest, struct culprit *culprit);
+
 /* Each writes the summary, the culprits' reasons and the evidence for its grounds. */
 void explain_stall(struct inquest *inquest);
 void explain_exits(struct inquest *inquest);

@@ -1,16 +1,6 @@
 #include "health/rank_state.h"
 
-#include <string.h>
-
-static bool is_busy(const struct rank_pulse *pulse)
-{
-    return pulse->cpu_percent >= RANK_BUSY_PERCENT;
-}
-
-bool rank_pulse_shows_work(const struct rank_pulse *before, const struct rank_pulse *now)
-{
-    return is_busy(now) || now->step != before->step || strcmp(now->phase, before->phase) != 0;
-}
+#define WAITING_MIN_MS 1500 /* In one wait on peers. Shorter ones are a part of every step. */
 
 enum rank_state rank_state_of(const struct rank_signs *signs, uint64_t stall_after_ns)
 {
@@ -23,9 +13,12 @@ enum rank_state rank_state_of(const struct rank_signs *signs, uint64_t stall_aft
         return signs->agent_dropped_batches ? RANK_UNREACHABLE : RANK_RUNNING;
     if (pulse->os_state == 'T' || pulse->os_state == 't')
         return RANK_STOPPED;
-    if (is_busy(pulse))
-        return RANK_RUNNING;
-    if (signs->idle_ns >= stall_after_ns)
+    const struct vitals *vitals = &pulse->vitals;
+    bool on_peers = vitals->known && activity_waits_on_peers(vitals->activity);
+    if (on_peers && vitals->stalled_ms >= WAITING_MIN_MS)
+        return RANK_WAITING;
+    if (vitals->known && !on_peers && vitals->still_ms * MILLISECOND >= stall_after_ns)
         return RANK_STALLED;
-    return pulse->os_state == 'R' ? RANK_RUNNING : RANK_WAITING;
+    return pulse->cpu_percent >= RANK_BUSY_PERCENT || pulse->os_state == 'R' ? RANK_RUNNING
+                                                                             : RANK_WAITING;
 }

@@ -12,10 +12,6 @@ struct rank_signs {
     bool agent_reports;             /* It is connected, and has not been silent for too long. */
     bool agent_dropped_batches;     /* So the record of the rank's exit may be lost. */
     const struct rank_pulse *pulse; /* NULL if the agent's last pulse does not list the rank. */
-    uint64_t idle_ns;               /* Since a pulse last showed work. */
 };
-
-/* Whether it used the CPU, or moved to another step or phase. */
-bool rank_pulse_shows_work(const struct rank_pulse *before, const struct rank_pulse *now);
 
 enum rank_state rank_state_of(const struct rank_signs *signs, uint64_t stall_after_ns);

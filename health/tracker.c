@@ -34,14 +34,14 @@ struct thread {
 
 /* Where a span of the lead's time went, in parts of it. */
 struct split {
-    double activities[ACTIVITIES];
-    double delay;
-    double computed; /* On a CPU, outside any wait. */
-    double waited;   /* On peers, even if it spins there and must also wait for a CPU. */
+    double activities[ACTIVITIES], delay;
+    double spans[ACTIVITIES]; /* With the wait for a CPU counted under what it then ran. */
+    double computed;          /* On a CPU, outside any wait. */
+    double waited;            /* The spans of waits on peers. */
 };
 
 struct second {
-    uint8_t wait, messages, pauses;
+    uint8_t wait, messages, pauses, starved;
     bool progressed;
     bool in_loop; /* It made progress, and start-up was over. */
 };
@@ -60,7 +60,7 @@ struct tracker {
     enum activity last_sleep;
     uint32_t last_sleep_site;
     bool blocked; /* In a call that only returns once what it waits for has happened. */
-    bool has_met_peers;
+    bool has_met_peers, has_own_code;
 
     double shares[SHARES], read_rate, write_rate, step_rate, throttled, age_s;
     struct second history[VITALS_SECONDS];
@@ -112,7 +112,8 @@ static void follow_exit(struct tracker *tracker, const struct thread *lead,
     bool leaving = spot->leaving || (lead->spot.python && !spot->python && !spot->truncated);
     if (leaving && !seen->leaving_ns)
         seen->leaving_ns = sighting->wall_ns;
-    if (!leaving && (in_own_code || (spot->python && !seen->leaving_ns && !seen->stack_id)))
+    tracker->has_own_code |= in_own_code;
+    if (!leaving && (in_own_code || (spot->python && !tracker->has_own_code)))
         *seen = (struct ending){.stack_id = sighting->stack_id,
                                 .activity = activity_of(sighting, spot)};
 }
@@ -255,7 +256,7 @@ static struct split split_time(const struct tracker *tracker, const struct count
     struct split split = {
         .delay = fmin(part_of(now->delay_ns, before->delay_ns, tracker->span_ns), 1 - cpu)};
     /* The kernel counts a wait for a CPU only once it is over. */
-    if (now->os_state == 'R' && before->os_state == 'R' && now->runs == before->runs)
+    if (before->os_state == 'R' && now->sleeps == before->sleeps)
         split.delay = 1 - cpu;
     double running[ACTIVITIES], asleep[ACTIVITIES];
     const struct thread *lead = find_thread(tracker, tracker->lead);
@@ -269,9 +270,9 @@ static struct split split_time(const struct tracker *tracker, const struct count
     split.computed = running[ACTIVITY_COMPUTE] + running[ACTIVITY_PAUSE];
     for (enum activity activity = 0; activity < ACTIVITIES; activity++) {
         split.activities[activity] = running[activity] + asleep[activity];
-        if (activity_waits_on_peers(activity))
-            split.waited +=
-                asleep[activity] + running[activity] * (cpu ? 1 + split.delay / cpu : 1);
+        split.spans[activity] =
+            asleep[activity] + (cpu > 0 ? running[activity] * (1 + split.delay / cpu) : 0);
+        split.waited += activity_waits_on_peers(activity) ? split.spans[activity] : 0;
     }
     return split;
 }
@@ -282,7 +283,7 @@ static enum activity main_activity(const struct split *split, char os_state)
         return ACTIVITY_STOPPED;
     enum activity most = ACTIVITY_COMPUTE;
     for (enum activity activity = 0; activity < ACTIVITIES; activity++)
-        if (split->activities[activity] > split->activities[most])
+        if (split->spans[activity] > split->spans[most])
             most = activity;
     return most;
 }
@@ -300,7 +301,7 @@ static void note_progress(struct tracker *tracker, const struct counters *now,
         helpers_work |= workers[i]->work_ns > before->at_ns;
         helpers_wake |= workers[i]->progress_ns > before->at_ns;
     }
-    bool woke = now->runs != before->runs || now->cpu_ns != before->cpu_ns;
+    bool woke = now->sleeps != before->sleeps || now->cpu_ns != before->cpu_ns;
     bool on_peers = activity_waits_on_peers(activity);
     bool helped = !on_peers && activity != ACTIVITY_GIL && activity != ACTIVITY_STOPPED;
     bool did_io = !on_peers && part_of(now->io_bytes, before->io_bytes, LEAD_IO_MIN) >= seconds;
@@ -380,13 +381,15 @@ static void remember(struct tracker *tracker, struct second second)
     tracker->history[0] = second;
     vitals->progressed = (vitals->progressed << 1 | second.progressed) & (BIT(VITALS_SECONDS) - 1);
     vitals->seconds = (uint8_t)MIN(vitals->seconds + 1, VITALS_SECONDS);
-    unsigned messages = 0, pauses = 0;
+    unsigned messages = 0, pauses = 0, starved = 0;
     for (size_t i = 0; i < vitals->seconds; i++) {
         vitals->waits[i] = tracker->history[i].wait;
         messages += tracker->history[i].messages;
         pauses += tracker->history[i].pauses;
+        starved += tracker->history[i].starved;
     }
     vitals->messages = percent(messages / 100.0 / vitals->seconds);
+    vitals->starved = percent(starved / 100.0 / vitals->seconds);
     vitals->pauses = percent(pauses / 100.0 / vitals->seconds);
 }
 
@@ -396,11 +399,15 @@ static void extend_history(struct tracker *tracker, const struct split *split)
     enum activity activity = tracker->vitals.activity;
     bool held_up =
         activity == ACTIVITY_RENDEZVOUS || (!progressed && activity_waits_on_peers(activity));
-    double cpu_time = split->computed > 0 ? 1 + split->delay / split->computed : 1;
+
+    double starved = split->delay - split->waited;
+    for (enum activity peers = ACTIVITY_DEVICE; activity_waits_on_peers(peers); peers++)
+        starved += split->activities[peers];
     struct second second = {
         .wait = (uint8_t)(percent(split->waited) | (held_up ? VITALS_HELD_UP : 0)),
-        .messages = percent(split->activities[ACTIVITY_MESSAGE]),
-        .pauses = percent(split->activities[ACTIVITY_PAUSE] * cpu_time),
+        .messages = percent(split->spans[ACTIVITY_MESSAGE]),
+        .pauses = percent(split->spans[ACTIVITY_PAUSE]),
+        .starved = percent(starved),
         .progressed = progressed,
         .in_loop = progressed && !held_up && tracker->has_met_peers,
     };
@@ -456,7 +463,7 @@ static void report_stall(struct tracker *tracker, uint64_t now_ns)
     struct vitals *vitals = &tracker->vitals;
     vitals->stalled_ms = milliseconds_since(tracker->progress_ns, now_ns);
     vitals->idle_ms = milliseconds_since(tracker->work_ns, now_ns);
-    vitals->leaving = tracker->last_seen.leaving_ns;
+    vitals->leaving_ns = tracker->last_seen.leaving_ns;
     vitals->still_ms = milliseconds_since(tracker->wake_ns, now_ns);
     const struct thread *lead = find_thread(tracker, tracker->lead);
     if (!lead)

@@ -27,7 +27,7 @@ struct counters {
     uint64_t at_ns;
     int32_t tid; /* The lead, whose these are: */
     char os_state;
-    uint64_t cpu_ns, delay_ns, runs, io_bytes;
+    uint64_t cpu_ns, delay_ns, sleeps, io_bytes;
 
     uint64_t read_bytes, written_bytes; /* Of the whole process. */
     uint64_t paged_bytes; /* Read from storage, which is all that shows of a mapped file. */

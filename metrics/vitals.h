@@ -39,7 +39,6 @@ enum share {
 /* It starts zeroed. Times are on the agent's monotonic clock, and shares are in percent. */
 struct vitals {
     bool known;
-    bool leaving;           /* The process is shutting down. */
     enum activity activity; /* What it mostly did in the last second. */
     uint8_t shares[SHARES]; /* Of the last few seconds. */
     uint8_t throttled;      /* Of its cgroup's recent scheduler periods. */
@@ -47,6 +46,8 @@ struct vitals {
     uint32_t stalled_ms; /* Since progress: a step, a phase, real I/O, or the end of a wait. */
     uint32_t idle_ms;    /* Since that, or computation. */
     uint32_t still_ms;   /* Since that, or so much as waking up. */
+
+    uint64_t leaving_ns; /* If it is shutting down: since when, on its host's wall clock. */
 
     uint64_t read_rate, write_rate; /* Bytes a second, with its workers'. */
     double step_rate;               /* Steps a second. */
@@ -60,6 +61,7 @@ struct vitals {
     uint8_t waits[VITALS_SECONDS]; /* For peers in each second, newest first. */
     uint8_t usual_wait;            /* Before that. */
     uint8_t messages, pauses;      /* The shares of those activities in the history. */
+    uint8_t starved;               /* And that of waiting for a CPU, outside waits on peers. */
     uint32_t progressed;           /* A bit for each second in which it did, the newest lowest. */
 };
 

@@ -27,11 +27,9 @@ int counters_read(int32_t pid, struct counters *counters, struct buffer *text)
         char *at = text->data;
         counters->cpu_ns = strtoull(at, &at, 10);
         counters->delay_ns = strtoull(at, &at, 10);
-        counters->runs = strtoull(at, NULL, 10);
-    } else if (file_read(text, FILE_MAX, "/proc/%d/task/%d/status", pid, counters->tid) == 0) {
-        counters->runs = number_after(text, "\nvoluntary_ctxt_switches:") +
-                         number_after(text, "\nnonvoluntary_ctxt_switches:");
     }
+    if (file_read(text, FILE_MAX, "/proc/%d/task/%d/status", pid, counters->tid) == 0)
+        counters->sleeps = number_after(text, "\nvoluntary_ctxt_switches:");
     if (file_read(text, FILE_MAX, "/proc/%d/task/%d/io", pid, counters->tid) == 0)
         counters->io_bytes = number_after(text, "rchar:") + number_after(text, "wchar:");
     if (file_read(text, FILE_MAX, "/proc/%d/io", pid) == 0) {

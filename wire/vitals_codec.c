@@ -11,7 +11,7 @@ void pack_vitals(struct buffer *out, const struct vitals *vitals)
         pack_nil(out);
         return;
     }
-    pack_array(out, 20);
+    pack_array(out, 21);
     pack_uint(out, vitals->activity);
     pack_bytes(out, vitals->shares, SHARES);
     pack_uint(out, vitals->throttled);
@@ -30,8 +30,9 @@ void pack_vitals(struct buffer *out, const struct vitals *vitals)
     pack_uint(out, vitals->messages);
     pack_uint(out, vitals->pauses);
     pack_uint(out, vitals->progressed);
-    pack_bool(out, vitals->leaving);
+    pack_uint(out, vitals->leaving_ns);
     pack_int(out, vitals->lead);
+    pack_uint(out, vitals->starved);
 }
 
 static uint8_t unpack_percents(struct record *in, uint8_t *to, size_t capacity, uint8_t flags)
@@ -74,8 +75,9 @@ void unpack_vitals(struct record *in, struct vitals *vitals)
     vitals->messages = (uint8_t)record_int(&fields, 0, 100);
     vitals->pauses = (uint8_t)record_int(&fields, 0, 100);
     vitals->progressed = record_uint32(&fields);
-    vitals->leaving = record_bool(&fields);
+    vitals->leaving_ns = record_uint(&fields);
     vitals->lead = record_int32(&fields);
+    vitals->starved = (uint8_t)record_int(&fields, 0, 100);
 }
 
 void pack_ending(struct buffer *out, const struct ending *ending)

@@ -7,7 +7,7 @@
 void presence_clear(struct presence *presence)
 {
     free(presence->report.pulse.ranks.items);
-    free(presence->busy_ns);
+
     index_free(&presence->positions);
 }
 
@@ -15,15 +15,8 @@ void presence_update(struct presence *presence, const struct pulse_report *repor
 {
     const struct pulse *pulse = &report->pulse;
     struct presence next = {.hello = presence->hello, .heard_ns = now_ns, .report = *report};
-    next.busy_ns = xcalloc(pulse->ranks.count, sizeof(uint64_t));
-    for (size_t i = 0; i < pulse->ranks.count; i++) {
-        const struct rank_pulse *rank = &pulse->ranks.items[i];
-        uint64_t before = index_get(&presence->positions, rank->process_id);
-        bool moved =
-            !before || rank_pulse_shows_work(&presence->report.pulse.ranks.items[before - 1], rank);
-        next.busy_ns[i] = moved ? now_ns : presence->busy_ns[before - 1];
-        index_set(&next.positions, rank->process_id, i + 1);
-    }
+    for (size_t i = 0; i < pulse->ranks.count; i++)
+        index_set(&next.positions, pulse->ranks.items[i].process_id, i + 1);
     presence_clear(presence);
     *presence = next;
 }
@@ -42,10 +35,8 @@ static void apply_to_rank(const struct presence *presence, uint64_t now_ns, uint
         .agent_dropped_batches = presence && presence->report.dropped_batches,
     };
     uint64_t position = presence ? index_get(&presence->positions, rank->process.id) : 0;
-    if (position) {
+    if (position)
         signs.pulse = &presence->report.pulse.ranks.items[position - 1];
-        signs.idle_ns = presence->heard_ns - presence->busy_ns[position - 1];
-    }
     rank->state = rank_state_of(&signs, stall_after_ns);
     if (!signs.pulse || signs.ended)
         return;

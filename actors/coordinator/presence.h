@@ -10,7 +10,6 @@ struct presence {
     uint64_t heard_ns;
     struct pulse_report report;
     struct index positions; /* From a process id to its place in the pulse, plus one. */
-    uint64_t *busy_ns;      /* For each rank in the pulse: when it last showed work. */
 };
 
 struct moment {

@@ -31,31 +31,33 @@ static struct rank_status rank_at(struct presence *presence, unsigned second)
     return rank;
 }
 
-TEST(an_idle_rank_waits_then_stalls_and_work_resets_that)
+static enum rank_state state_of(char os_state, double cpu_percent, struct vitals vitals)
 {
-    struct presence presence = {0};
-    pulse_at(&presence, 1, 'R', 99);
-    assert_int_equal(rank_at(&presence, 1).state, RANK_RUNNING);
-    pulse_at(&presence, 30, 'S', 2);
-    assert_int_equal(rank_at(&presence, 30).state, RANK_WAITING);
-    pulse_at(&presence, 31, 'S', 2);
-    assert_int_equal(rank_at(&presence, 31).state, RANK_STALLED);
-    pulse_at(&presence, 32, 'T', 0);
-    assert_int_equal(rank_at(&presence, 32).state, RANK_STOPPED);
-    pulse_at(&presence, 33, 'S', 50);
-    assert_int_equal(rank_at(&presence, 33).state, RANK_RUNNING);
-    pulse_at(&presence, 34, 'D', 0);
-    assert_int_equal(rank_at(&presence, 34).state, RANK_WAITING);
-    presence_clear(&presence);
+    vitals.known = true;
+    struct rank_pulse pulse = {.os_state = os_state, .cpu_percent = cpu_percent, .vitals = vitals};
+    return rank_state_of(&(struct rank_signs){.agent_reports = true, .pulse = &pulse},
+                         STALL_AFTER_NS);
 }
 
-TEST(a_new_step_or_phase_is_work_even_on_no_cpu)
+TEST(an_idle_rank_waits_then_stalls_and_work_resets_that)
 {
-    struct rank_pulse before = {.step = 1, .phase = "forward"};
-    assert_false(rank_pulse_shows_work(&before, &before));
-    assert_true(
-        rank_pulse_shows_work(&before, &(struct rank_pulse){.step = 2, .phase = "forward"}));
-    assert_true(rank_pulse_shows_work(&before, &(struct rank_pulse){.step = 1}));
+    assert_int_equal(state_of('R', 99, (struct vitals){0}), RANK_RUNNING);
+    assert_int_equal(state_of('S', 2, (struct vitals){.activity = ACTIVITY_IO, .still_ms = 29000}),
+                     RANK_WAITING);
+    assert_int_equal(state_of('S', 2, (struct vitals){.activity = ACTIVITY_IO, .still_ms = 30000}),
+                     RANK_STALLED);
+    assert_int_equal(state_of('T', 0, (struct vitals){.still_ms = 31000}), RANK_STOPPED);
+    assert_int_equal(state_of('S', 50, (struct vitals){0}), RANK_RUNNING);
+    assert_int_equal(state_of('D', 0, (struct vitals){.still_ms = 1000}), RANK_WAITING);
+}
+
+TEST(a_rank_that_spins_for_its_peers_waits_however_long)
+{
+    struct vitals vitals = {
+        .activity = ACTIVITY_COLLECTIVE, .stalled_ms = 60000, .still_ms = 60000};
+    assert_int_equal(state_of('R', 100, vitals), RANK_WAITING);
+    assert_int_equal(state_of('R', 100, (struct vitals){.activity = ACTIVITY_COLLECTIVE}),
+                     RANK_RUNNING);
 }
 
 TEST(a_silent_agent_makes_its_rank_unreachable_not_stalled)
@@ -108,7 +110,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_idle_rank_waits_then_stalls_and_work_resets_that),
-        cmocka_unit_test(a_new_step_or_phase_is_work_even_on_no_cpu),
+        cmocka_unit_test(a_rank_that_spins_for_its_peers_waits_however_long),
         cmocka_unit_test(a_silent_agent_makes_its_rank_unreachable_not_stalled),
         cmocka_unit_test(an_exit_outranks_every_other_sign),
         cmocka_unit_test(samples_are_the_larger_of_stored_and_live),
