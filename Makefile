@@ -15,7 +15,9 @@ LIBRARIES = libbpf libuv $(MSGPACK) libelf libprotobuf-c sqlite3 libzstd zlib li
 
 WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes $(WERROR)
 COMPILE = -std=gnu11 -D_GNU_SOURCE -I. -isystem $(BUILD)/generated -pthread \
-	$(shell pkg-config --cflags $(LIBRARIES))
+	$(LIBRARY_CFLAGS)
+# Asked once, on first use: `make setup all` has no libraries until its first half has run.
+LIBRARY_CFLAGS = $(eval LIBRARY_CFLAGS := $(shell pkg-config --cflags $(LIBRARIES)))$(LIBRARY_CFLAGS)
 LINK = -pthread -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -liberty -lm
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
