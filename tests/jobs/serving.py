@@ -1,6 +1,10 @@
-"""A rank that computes, sleeps, and records every endpoint metric. Usage: serving.py STEPS"""
+"""A rank that computes, sleeps, and records every endpoint metric. Usage: serving.py STEPS
+
+It then stays for as long as there is a file named `hold`.
+"""
 
 import contextlib
+import os
 import sys
 import time
 
@@ -37,3 +41,5 @@ for step in range(1, int(sys.argv[1]) + 1):
     rankscope.histogram("gain").record([0, -3.5, 1e-12, 1e12][step % 4])
     rankscope.step()
 rankscope.event("warning", "loss is not finite", batch=17, scale=0.5, tags=["a", True])
+while os.path.exists("hold"):
+    time.sleep(0.05)

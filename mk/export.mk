@@ -1,0 +1,12 @@
+# The programs that the export is tested against. The Collector takes minutes to compile.
+
+.PHONY: export-peers export-peers-full
+
+interop interop-full: export-peers
+interop-full: export-peers-full
+
+export-peers:
+	@mk/export_peers.sh $(PEERS) prometheus pprof
+
+export-peers-full:
+	@mk/export_peers.sh $(PEERS) otelcol
