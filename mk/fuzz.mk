@@ -1,0 +1,44 @@
+# The fuzzers of tests/fuzz, and the tests with threads under ThreadSanitizer.
+
+FUZZ := $(BUILD)/fuzz
+FUZZ_SECONDS ?= 300
+FUZZ_FLAGS := -O0 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all
+FUZZ_SOURCES := $(filter-out %/harvest.c,$(wildcard tests/fuzz/*.c)) \
+	$(filter base/% metrics/% store/% probe/client/% probe/python/%,$(SOURCES)) $(wildcard wire/*.c) \
+	$(addsuffix .c,actors/agent/parcel health/waits mesh/address mesh/head mesh/key mesh/spool_file \
+		$(addprefix probe/,discovery/launcher discovery/program elf_file) \
+		$(addprefix probe/native/,cfi_row cfi_step demangle eh_frame symtab))
+wrapped = $(addprefix -Wl$(comma)--wrap=,compress_append decompress_append process_vm_readv $(1))
+comma := ,
+
+.PHONY: fuzz fuzz-short tsan
+
+$(FUZZ)/%.o: %.c
+	@mkdir -p $(@D)
+	@$(CLANG) $(COMPILE) $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link -MD -MP -c -o $@ $<
+
+$(BUILD)/release/all.a: $(filter-out %/cli/main.o,$(OBJECTS))
+	@rm -f $@ && $(AR) qcsT $@ $^
+
+# What parses nothing is taken from the ordinary build.
+$(FUZZ)/fuzz: $(FUZZ_SOURCES:%.c=$(FUZZ)/%.o) $(BUILD)/release/all.a
+	@echo "  LINK $@"
+	@$(CLANG) $(FUZZ_FLAGS) -fsanitize=fuzzer -o $@ $^ $(call wrapped) $(LINK)
+
+$(FUZZ)/harvest: $(OBJECTS) $(addprefix $(BUILD)/release/tests/fuzz/,harvest.o uncompressed.o)
+	@mkdir -p $(@D) && echo "  LINK $@"
+	@$(CC) $(CFLAGS) -o $@ $^ $(LINK) $(call wrapped,document_open ledger_report code_read \
+		python_locals_read python_stack_read python_threads_read)
+
+fuzz-short: FUZZ_SECONDS = 3
+fuzz fuzz-short: $(FUZZ)/fuzz $(FUZZ)/harvest tools-present
+	TEST_BINARY=$(BUILD)/rankscope PYTHONPATH=tests $(TOOLS)/bin/python tests/fuzz/run.py \
+		$(FUZZ) $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
+TSAN := $(BUILD)/tsan
+TSAN_UNITS := $(addprefix $(TSAN)/sanitized/tests/unit/,actor_test client_test guard_test mesh_test)
+
+tsan: tools-present
+	@$(MAKE) BUILD=$(TSAN) SANITIZE="-O0 -g1 -fsanitize=thread" $(TSAN_UNITS) $(TSAN)/sanitized/rankscope
+	@set -e; for test in $(TSAN_UNITS); do $$test; done
+	TEST_BINARY=$(TSAN)/sanitized/rankscope $(TOOLS)/bin/pytest $(PYTEST_FLAGS) tests/tsan

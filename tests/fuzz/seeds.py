@@ -1,0 +1,133 @@
+"""Seeds from the real encoders: rankscope itself, the client, CPython, the compiler and Stormlog."""
+
+import json
+import shutil
+import struct
+import subprocess
+import tempfile
+from pathlib import Path
+
+from clients import client_env
+from harness import PEERS, PYTHON, ROOT, Lab, rank_env, wait_for
+
+JOB = """
+    import pathlib, threading, rankscope
+
+    def park(number=2**70, real=1.5, text="größe", data=b"a", path=pathlib.Path("a/b")):
+        inner({"a": [1, (2, None)], 3: {4}}, True)
+
+    def inner(mapping, flag):
+        with rankscope.phase("wait"):
+            print("ready")
+            threading.Event().wait()
+
+    with rankscope.phase("step"), rankscope.phase("forward"), rankscope.Endpoint("m").call(size=9):
+        rankscope.histogram("loss", split="train").record(-2.5)
+        rankscope.event("warning", "late", batch=17)
+        rankscope.step()
+        sum(range(3_000_000))
+    park()
+"""
+LIBRARY = """
+    namespace shapes {
+    template <typename T> T twice(T (*f)(T), T x) { return f(x) + f(x + 1); }
+    template long twice(long (*)(long), long);
+    }
+    extern "C" void aligned(int n, void (*f)(char *, char *)) {
+        alignas(64) char fixed[64];
+        f(fixed, (char *)__builtin_alloca(n));
+    }
+"""
+WORDS = [
+    *("0-3,7", "1h30m", "2026-01-02T03:04:05+01:00", "[::1]:7420", "gpu[07-12,20],spare"),
+    *("RANK=1\0WORLD_SIZE=4\0MASTER_ADDR=a\0", "python3\0-u\0-m\0train\0", "_ZN1a1bIlEET_S1_.cold"),
+    *('{"ranks": "0-3", "since": "5m", "sql": "SELECT 1"}', repr({"a": (1, None), "b": {2.5}})),
+    f"0::/system.slice/docker-{'a1' * 32}.scope\n",
+]
+EVENT = {"event_type": "warning", "session_id": "s", "timestamp_ns": 1, "metadata": {"a": 1}}
+COMMANDS = ["status", "profile --type wall --phase wait", "profile", "metrics --by rank", "markers"]
+
+
+def from_a_run(lab, add, seeds):
+    env = {"FUZZ_SEEDS": str(seeds)}
+    rank = lab.spawn(PYTHON, lab.script(JOB), env={**client_env(lab), **rank_env(0, 2)})
+    coordinator = lab.coordinator(env=env)
+    agent = lab.agent("--pid", rank.pid, "--sampler", "proc", env=env)
+    rank.wait_for_output("ready")
+    wait_for(lambda: "loss" in lab.run("metrics", env=env, status=None).stdout, "the metrics")
+    dump = lab.run("dump", "--locals", "--format", "py-spy", env=env, status=None).stdout
+    add("pyspy", dump)
+    add("pyspy", json.dumps({"Ok": {"pid": 1, "binary": "b", "stack_traces": json.loads(dump)}}))
+    lab.run("import", lab.script(dump, "dump.json"), env=env)
+    lab.run("import", lab.script(json.dumps(EVENT) + "\n", "events.jsonl"), env=env)
+    for command in COMMANDS:
+        lab.run(*command.split(), "--job", "job", "--ranks", "0-1", env=env, status=None)
+    lab.run("query", "SELECT *, 0.5 FROM ranks", env=env)
+    add("words", lab.run("key", "--role", "agent").stdout)
+    agent.stop()
+    coordinator.stop()
+
+
+def from_the_compiler(lab, add):
+    small = "-O1 -shared -fPIC -nostdlib -Wl,-z,noseparate-code,-z,max-page-size=16,--build-id"
+    for more in "", "-s -Wl,--no-eh-frame-hdr,--hash-style=sysv":
+        flags = f"{small} {more}".split()
+        subprocess.run(["c++", *flags, lab.script(LIBRARY, "a.cc")], cwd=lab.dir, check=True)
+        library = (lab.dir / "a.out").read_bytes()
+        add("elf", library)
+        add(
+            "elf", library[:40] + bytes(8) + library[48:60] + bytes(4) + library[64:]
+        )  # No sections.
+    extract = ["objcopy", "-O", "binary", "-j", ".eh_frame", "a.out", "frames"]
+    subprocess.run(extract, cwd=lab.dir, check=True)
+    frames, records = (lab.dir / "frames").read_bytes(), []
+    while len(frames) > 4:
+        length = 4 + int.from_bytes(frames[:4], "little")
+        records.append(frames[17:length])  # The instructions of a "zR" CIE, or of its FDE.
+        frames = frames[length:]
+    for record in records[1:]:
+        add("cfi", bytes([1, 0x78, 30, len(records[0])]) + records[0] + record)
+
+
+def from_stormlog(lab, add):
+    add("stormlog", json.dumps({"events": [EVENT]}))
+    python = PEERS / "stormlog" / "bin" / "python"
+    if not python.exists():
+        print("Stormlog is not installed, so its fuzzer has one seed. `make peers` installs it.")
+        return
+    folder = lab.dir / "stormlog"
+    folder.mkdir()
+    tracked = [python, ROOT / "tests" / "jobs" / "stormlog_tracked.py", folder]
+    subprocess.run(tracked, check=True, capture_output=True, cwd=lab.dir)
+    for path in folder.rglob("*.*"):
+        lines = path.read_bytes().splitlines(keepends=True)
+        if path.suffix == ".json":
+            value = json.loads(path.read_bytes())
+            add("stormlog", json.dumps(value[:4] if isinstance(value, list) else value)[:16384])
+        elif path.suffix in (".jsonl", ".csv"):
+            for start in range(1, min(len(lines), 40), 4):
+                add("stormlog", b"".join([lines[0], *lines[start : start + 4]]))
+
+
+def make(harvest, seeds):
+    def add(kind, content):
+        name = str(len(list((seeds / kind).iterdir())))
+        (seeds / kind / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+    shutil.rmtree(seeds, ignore_errors=True)
+    for kind in "documents region heap lines elf cfi pyspy stormlog words".split():
+        (seeds / kind).mkdir(parents=True)
+    for word in WORDS:
+        add("words", word)
+    for function in from_a_run, from_the_compiler, from_stormlog:
+        add("lines", struct.pack("<ii", 10, 40) + function.__code__.co_linetable)
+    with tempfile.TemporaryDirectory(prefix="rankscope-seeds-") as folder:
+        lab = Lab(Path(folder))
+        lab.binary = harvest
+        try:
+            from_a_run(lab, add, seeds)
+        finally:
+            for process in lab.processes:
+                process.kill_group()
+        from_the_compiler(lab, add)
+        from_stormlog(lab, add)

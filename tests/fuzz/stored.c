@@ -1,0 +1,99 @@
+/* What reaches the store must leave it readable, and its blobs are parsed like any other input. */
+#include "store/dumps.h"
+#include "store/markers.h"
+#include "store/sql.h"
+#include "store/summary.h"
+#include "tests/fuzz/fuzz.h"
+#include "wire/agent_codec.h"
+#include "wire/import_codec.h"
+#include "wire/marker_codec.h"
+#include "wire/span_codec.h"
+
+#include <errno.h>
+#include <ftw.h>
+#include <string.h>
+
+#define FOLDER "/dev/shm/rankscope-fuzz-XXXXXX"
+
+static int remove_entry(const char *path, const struct stat *status __attribute__((unused)),
+                        int kind __attribute__((unused)), struct FTW *at __attribute__((unused)))
+{
+    return remove(path);
+}
+
+static void read_all(struct store *store)
+{
+    struct store_listing listing = {0};
+    struct profile profile = {0};
+    struct totals totals = {0};
+    struct marker_list markers = {0};
+    struct error err;
+    fuzz_require(store_list(store, NULL, 10, &listing, &err) == 0, err.message);
+    int rc =
+        store_read_profile(store, &(struct profile_request){.type = PROFILE_WALL}, &profile, &err);
+    fuzz_require(rc == 0 || rc == -ENOENT, err.message);
+    rc = store_read_totals(store, &(struct totals_request){0}, &totals, &err);
+    fuzz_require(rc == 0 || rc == -ENOENT, err.message);
+    rc = store_read_markers(store, &(struct marker_request){0}, &markers, &err);
+    fuzz_require(rc == 0 || rc == -ENOENT, err.message);
+    store_listing_clear(&listing);
+    profile_clear(&profile);
+    totals_clear(&totals);
+    marker_list_clear(&markers);
+}
+
+static void ingest(struct store *store, struct batch *batch)
+{
+    struct frame *frame = frame_new(&(struct frame){.kind = FRAME_NATIVE, .name = "f"});
+    for (size_t i = 0; i < batch->samples.count; i++)
+        batch->samples.items[i].stack_id = dictionary_extend(&batch->dictionary, 0, frame);
+    frame_release(frame);
+    for (uint64_t sequence = 1; sequence <= 2; sequence++) {
+        struct stored_agent from = {.id = 1, .epoch = 1, .sequence = sequence, .host = "n1"};
+        struct stack_ids missing = {0};
+        struct error err;
+        int rc = store_ingest(store, &from, batch, &missing, &err);
+        fuzz_require(rc == INGEST_STORED || rc == -EBADMSG, err.message);
+    }
+}
+
+FUZZ(store)
+{
+    struct batch *batch = NEW(struct batch);
+    struct import import = {0};
+    struct timeline timeline = {0};
+    bool is_batch = batch_decode(input, batch) == 0 && batch->processes.count;
+    bool is_dump = import_decode(input.data, input.size, &import) == 0 && import.dumps.count;
+    bool is_timeline = timeline_decode(input, &timeline) == 0 && timeline.events.count;
+    if (is_batch || is_dump || is_timeline) {
+        char folder[] = FOLDER;
+        struct store *store = NULL;
+        struct error err;
+        REQUIRE(mkdtemp(folder) && store_open(folder, STORE_WRITE, 0, &store, &err) == 0);
+        if (is_batch)
+            ingest(store, batch);
+        if (is_dump)
+            store_import(store, input.data, input.size, &err);
+        if (is_timeline)
+            store_import_events(store, input.data, input.size, &err);
+        read_all(store);
+        store_close(store);
+        nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    }
+    timeline_clear(&timeline);
+    import_clear(&import);
+    batch_free(batch);
+}
+
+FUZZ(blobs)
+{
+    struct summary summary = {0};
+    struct span_list spans = {0};
+    struct timeline timeline = {0};
+    summary_merge(&summary, input.data, input.size);
+    spans_decode(input, &spans);
+    timeline_event_decode(input, &timeline);
+    summary_clear(&summary);
+    span_list_clear(&spans);
+    timeline_clear(&timeline);
+}
