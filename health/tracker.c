@@ -19,6 +19,9 @@
 #define USUAL_SECONDS_MIN 8
 #define USUAL_SECONDS_MAX 900
 #define THREAD_UNSEEN_NS (30 * SECOND)
+#define MIXED_NS (60 * SECOND) /* Within which it has slept both on peers and on other things. */
+#define BEDS_MAX 256
+#define GLANCES_MIN 3
 #define HOLD_MIN_MS 1500
 #define HOLD_IN_EXIT_MIN_MS 3000
 #define HOLD_BEFORE_EXIT_NS (2 * SECOND)
@@ -57,6 +60,11 @@ struct tracker {
     uint64_t running_ns[ACTIVITIES], asleep_ns[ACTIVITIES], helper_cpu_ns;
     uint64_t span_ns, read_bytes, written_bytes; /* These three, before it. */
 
+    uint64_t glances[ACTIVITIES], glance_count;
+    struct index beds;    /* From the stack pointer of the sleeping lead to its activity. */
+    uint64_t slept_ns[2]; /* When it last did on other things, and on peers. */
+    uint64_t stepped_ns;
+
     enum activity last_sleep;
     uint32_t last_sleep_site;
     bool blocked; /* In a call that only returns once what it waits for has happened. */
@@ -80,8 +88,10 @@ struct tracker *tracker_new(int32_t pid, uint64_t now_ns)
 
 void tracker_free(struct tracker *tracker)
 {
-    if (tracker)
-        index_free_with_values(&tracker->threads);
+    if (!tracker)
+        return;
+    index_free_with_values(&tracker->threads);
+    index_free(&tracker->beds);
     free(tracker);
 }
 
@@ -134,6 +144,11 @@ static void see_lead(struct tracker *tracker, const struct thread *lead,
         tracker->work_ns = MAX(tracker->work_ns, sighting->at_ns);
     tracker->has_met_peers |= spot->inside && spot->inside != ACTIVITY_RENDEZVOUS;
     if (sighting->asleep) {
+        if (tracker->beds.count >= BEDS_MAX)
+            index_free(&tracker->beds);
+        if (sighting->stack_pointer && !sighting->stopped)
+            index_set(&tracker->beds, sighting->stack_pointer, activity);
+        tracker->slept_ns[activity_waits_on_peers(activity)] = sighting->at_ns;
         tracker->last_sleep = activity;
         tracker->last_sleep_site = spot->site;
         tracker->blocked = !spot->polls && activity != ACTIVITY_RENDEZVOUS &&
@@ -177,6 +192,21 @@ void tracker_see(struct tracker *tracker, const struct sighting *sighting, const
     thread->in_own_code = in_own_code;
 }
 
+int32_t tracker_wants_glances(const struct tracker *tracker)
+{
+    uint64_t older_ns = MIN(tracker->slept_ns[false], tracker->slept_ns[true]);
+    bool mixed = older_ns && older_ns + MIXED_NS > tracker->counters.at_ns;
+    return mixed && tracker->has_met_peers && tracker->vitals.still_ms < HOLD_MIN_MS ? tracker->lead
+                                                                                     : 0;
+}
+
+void tracker_glance(struct tracker *tracker, uint64_t stack_pointer)
+{
+    uint64_t activity = index_get(&tracker->beds, stack_pointer);
+    tracker->glances[activity] += activity != 0;
+    tracker->glance_count += activity != 0;
+}
+
 static void forget_threads(struct tracker *tracker)
 {
     ARRAY(uint64_t) gone = {0};
@@ -195,7 +225,7 @@ static void forget_threads(struct tracker *tracker)
 /* Whether a scan, which finds every sleeper, has lately found this one. */
 static bool is_present(const struct tracker *tracker, const struct thread *thread)
 {
-    return thread->last.at_ns + 2 * SECOND >= tracker->counters.at_ns;
+    return thread->last.at_ns + 3 * SECOND / 2 >= tracker->counters.at_ns;
 }
 
 int32_t tracker_lead(struct tracker *tracker)
@@ -242,8 +272,7 @@ static bool has_collective_pending(const struct tracker *tracker)
     INDEX_EACH (slot, &tracker->threads) {
         const struct thread *thread = slot->pointer;
         if (thread->spot.activity == ACTIVITY_COLLECTIVE && !thread->spot.python &&
-            thread->last.at_ns > tracker->counters.at_ns &&
-            thread->ran_ns <= tracker->counters.at_ns)
+            is_present(tracker, thread) && thread->ran_ns <= tracker->counters.at_ns)
             return true;
     }
     return false;
@@ -262,7 +291,9 @@ static struct split split_time(const struct tracker *tracker, const struct count
     const struct thread *lead = find_thread(tracker, tracker->lead);
     share_out(cpu, tracker->running_ns, lead && !lead->last.asleep ? lead->spot.activity : 0,
               running);
-    share_out(1 - cpu - split.delay, tracker->asleep_ns, tracker->last_sleep, asleep);
+    share_out(1 - cpu - split.delay,
+              tracker->glance_count >= GLANCES_MIN ? tracker->glances : tracker->asleep_ns,
+              tracker->last_sleep, asleep);
     if (asleep[ACTIVITY_SLEEP] + asleep[ACTIVITY_LOCK] > 0.5 && has_collective_pending(tracker)) {
         asleep[ACTIVITY_COLLECTIVE] += asleep[ACTIVITY_SLEEP] + asleep[ACTIVITY_LOCK];
         asleep[ACTIVITY_SLEEP] = asleep[ACTIVITY_LOCK] = 0;
@@ -338,6 +369,20 @@ static enum share share_of(enum activity activity)
     return io ? SHARE_IO : SHARE_IDLE;
 }
 
+/* The rate holds between steps that take seconds, and is 0 once the next is long overdue. */
+static double pace_steps(struct tracker *tracker, const struct counters *now)
+{
+    uint64_t steps = rise(now->step, tracker->counters.step);
+    double seconds = part_of(now->at_ns, tracker->stepped_ns, SECOND);
+    if (steps && tracker->stepped_ns) {
+        double weight = tracker->step_rate > 0 ? fmin(seconds / SMOOTHING_S, 1) : 1;
+        tracker->step_rate += weight * ((double)steps / seconds - tracker->step_rate);
+    }
+    if (steps)
+        tracker->stepped_ns = now->at_ns;
+    return steps || seconds * fmin(tracker->step_rate, 1) < SMOOTHING_S ? tracker->step_rate : 0;
+}
+
 static void smooth(struct tracker *tracker, const struct counters *now, const struct split *split)
 {
     const struct counters *before = &tracker->counters;
@@ -358,12 +403,10 @@ static void smooth(struct tracker *tracker, const struct counters *now, const st
     tracker->read_rate += weight * ((double)tracker->read_bytes / seconds - tracker->read_rate);
     tracker->write_rate +=
         weight * ((double)tracker->written_bytes / seconds - tracker->write_rate);
-    tracker->step_rate +=
-        weight * (part_of(now->step, before->step, 1) / seconds - tracker->step_rate);
     vitals->throttled = percent(tracker->throttled);
     vitals->read_rate = (uint64_t)tracker->read_rate;
     vitals->write_rate = (uint64_t)tracker->write_rate;
-    vitals->step_rate = tracker->step_rate;
+    vitals->step_rate = pace_steps(tracker, now);
 }
 
 static void remember(struct tracker *tracker, struct second second)
@@ -507,7 +550,8 @@ void tracker_update(struct tracker *tracker, const struct counters *now,
         tracker->last_seen.leaving_ns = 0;
     }
     tracker->counters = *now;
-    tracker->helper_cpu_ns = 0;
+    tracker->helper_cpu_ns = tracker->glance_count = 0;
+    memset(tracker->glances, 0, sizeof(tracker->glances));
     memset(tracker->running_ns, 0, sizeof(tracker->running_ns));
     memset(tracker->asleep_ns, 0, sizeof(tracker->asleep_ns));
 }

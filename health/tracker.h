@@ -19,6 +19,7 @@ struct sighting {
     uint64_t stack_id;
     uint64_t switches; /* Differs whenever the thread has run. */
     uint64_t ns;       /* The time that it stands for. */
+    uint64_t stack_pointer;
     uint64_t at_ns, wall_ns;
 };
 
@@ -43,6 +44,13 @@ void tracker_free(struct tracker *tracker);
 /* Whether the thread was last seen just so, in which case tracker_see needs no spot. */
 bool tracker_remembers(const struct tracker *tracker, const struct sighting *sighting);
 void tracker_see(struct tracker *tracker, const struct sighting *sighting, const struct spot *spot);
+
+/*
+ * Scans are too rare to divide the lead's sleep well between peers and other things. While it
+ * sleeps on both, this gives its id, and else 0. A glance at its stack pointer is then enough.
+ */
+int32_t tracker_wants_glances(const struct tracker *tracker);
+void tracker_glance(struct tracker *tracker, uint64_t stack_pointer);
 
 /* Chooses the thread whose counters the next update needs. */
 int32_t tracker_lead(struct tracker *tracker);

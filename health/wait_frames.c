@@ -43,6 +43,7 @@ const char *const wait_frames[] = {
     "exit * ?exiting? _distributed_excepthook destroy_process_group",
 
     /* PyTorch. */
+    "library rankscope/*.py *",
     "compute libtorch* *",
     "compute libcu* *",
     "compute _multiarray_umath* *",

@@ -27,10 +27,9 @@ bench: $(BUILD)/rankscope tools-present peers
 
 demo: $(BUILD)/rankscope
 	@rm -rf $(BUILD)/demo
-	$(call DEMO,run) --job demo -- python3 examples/demo.py
-	$(call DEMO,status)
-	$(call DEMO,profile)
+	$(call DEMO,run) --job demo --stall-after 2s -- python3 examples/demo.py
 	$(call DEMO,profile) --ranks 2 --against 0-1,3 -o $(BUILD)/demo.txt
 	@sed '/CALL TREE/,$$d' $(BUILD)/demo.txt
 	$(call DEMO,profile) --type wall --format svg -o $(BUILD)/demo.svg
-	@echo "Rank 2 is slow in decode_record, and the others wait for it. See also $(BUILD)/demo.svg."
+	$(call DEMO,why) || test $$? = 4
+	@echo "Rank 2 was slow in decode_record, then hung in load_batch. See also $(BUILD)/demo.svg."

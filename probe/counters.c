@@ -41,6 +41,16 @@ int counters_read(int32_t pid, struct counters *counters, struct buffer *text)
     return 0;
 }
 
+/* The line ends with the stack pointer and the program counter. */
+uint64_t counters_read_stack_pointer(int32_t pid, int32_t tid, struct buffer *text)
+{
+    char *end = file_read(text, KIB, "/proc/%d/task/%d/syscall", pid, tid) == 0 && text->size
+                    ? strrchr(text->data, ' ')
+                    : NULL;
+    const char *field = end ? memrchr(text->data, ' ', (size_t)(end - text->data)) : NULL;
+    return field ? strtoull(field, NULL, 16) : 0;
+}
+
 /* The CPU controller is in version 1 if any line names it. */
 static char *find_folder(char *membership)
 {

@@ -1,5 +1,6 @@
 #include "probe/monitor.h"
 
+#include "base/hash.h"
 #include "probe/blocker.h"
 #include "probe/client/client.h"
 #include "probe/counters.h"
@@ -7,6 +8,7 @@
 #define UPDATE_GAP_MIN_NS (500 * MILLISECOND)
 #define QUOTA_LOOKUP_NS (10 * SECOND)
 #define BLOCKER_LOOKUP_NS (10 * SECOND)
+#define GLANCE_NS (60 * MILLISECOND) /* On average, so as not to fall in step with the job. */
 #define BLOCKED_MIN_MS 900
 #define KEEP_ENDED_NS (15 * SECOND) /* Until its last record has been sealed. */
 
@@ -20,10 +22,17 @@ struct patient {
     ARRAY(struct tracker *) workers; /* During an update. */
 };
 
+struct glance {
+    struct tracker *tracker;
+    int32_t pid, tid;
+};
+
 struct monitor {
     struct waits *waits;
     struct index patients; /* By process id. */
     uint64_t updated_ns, wall_offset_ns;
+    ARRAY(struct glance) glances; /* Until the next update. */
+    uint64_t glance_due_ns;
     struct buffer scratch;
 };
 
@@ -54,6 +63,7 @@ void monitor_free(struct monitor *monitor)
     index_free(&monitor->patients);
     waits_free(monitor->waits);
     buffer_free(&monitor->scratch);
+    free(monitor->glances.items);
     free(monitor);
 }
 
@@ -140,6 +150,7 @@ void monitor_update(struct monitor *monitor, struct watchlist *list)
     if (now_ns - monitor->updated_ns < UPDATE_GAP_MIN_NS)
         return;
     monitor->updated_ns = now_ns;
+    monitor->glances.count = 0;
     monitor->wall_offset_ns = clock_wall_ns() - now_ns;
     struct index ranks = {0}; /* By seat. */
     INDEX_EACH (slot, &list->living) {
@@ -168,9 +179,28 @@ void monitor_update(struct monitor *monitor, struct watchlist *list)
         struct patient *rank = admit(monitor, &watched->process, now_ns);
         examine(monitor, rank, watched);
         find_blocker(rank, list->guard, now_ns);
+        int32_t tid = tracker_wants_glances(rank->tracker);
+        if (tid)
+            *ARRAY_PUSH(&monitor->glances) =
+                (struct glance){rank->tracker, watched->process.pid, tid};
     }
     index_free(&ranks);
     discharge(monitor, now_ns);
+}
+
+uint64_t monitor_glance(struct monitor *monitor, uint64_t now_ns)
+{
+    if (!monitor->glances.count)
+        return UINT64_MAX;
+    if (now_ns + MILLISECOND >= monitor->glance_due_ns) {
+        for (size_t i = 0; i < monitor->glances.count; i++) {
+            const struct glance *glance = &monitor->glances.items[i];
+            tracker_glance(glance->tracker, counters_read_stack_pointer(glance->pid, glance->tid,
+                                                                        &monitor->scratch));
+        }
+        monitor->glance_due_ns = now_ns + GLANCE_NS / 2 + hash_pair(now_ns, 0) % GLANCE_NS;
+    }
+    return monitor->glance_due_ns - now_ns;
 }
 
 struct vitals monitor_vitals(const struct monitor *monitor, uint64_t process_id)

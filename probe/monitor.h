@@ -17,6 +17,9 @@ void monitor_see(struct monitor *monitor, const struct process *process,
 /* Reads the counters, unless that was done within the last half second. */
 void monitor_update(struct monitor *monitor, struct watchlist *list);
 
+/* Glances at the ranks that need it, if that is due. Returns how long until it is again. */
+uint64_t monitor_glance(struct monitor *monitor, uint64_t now_ns);
+
 /* A rank's, as of the last update. */
 struct vitals monitor_vitals(const struct monitor *monitor, uint64_t process_id);
 

@@ -76,7 +76,7 @@ static void add_sighting(struct sampler *sampler, const struct watched *watched,
     monitor_see(sampler->monitor, &watched->process, &sampler->window.batch.dictionary,
                 (struct sighting){(int32_t)thread->tid, os_state != 'R', os_state == 'D',
                                   os_state == 'T' || os_state == 't', stack, thread->switches, ns,
-                                  .at_ns = sampler->seen_ns});
+                                  thread->registers[CPU_RSP], .at_ns = sampler->seen_ns});
 }
 
 static struct scanner *scanner_of(struct sampler *sampler, struct watched *watched)
@@ -318,6 +318,8 @@ uint64_t sampler_poll(struct sampler *sampler)
     keep_budget(sampler, now_ns);
     if (!sampler->list.living.count)
         return SECOND;
+    uint64_t glance_ns = monitor_glance(sampler->monitor, now_ns);
+    interval_ns = MIN(interval_ns, glance_ns);
     uint64_t due_ns = keep_schedule(sampler, now_ns);
     now_ns = clock_monotonic_ns();
     return MIN(due_ns - MIN(due_ns, now_ns), interval_ns);

@@ -80,6 +80,7 @@ SCENARIOS = [
     Scenario("out of memory", "leak", "oom", "leak", needs="memory"),
     Scenario("MPI: segfault", "mpi:segfault", "crash", "segfault", world=2),
     Scenario("15% slower, asleep", "dawdle", "straggler", "dawdle"),
+    Scenario("15% slower, late in the job", "DawdlesLate", "straggler", "dawdle"),
     Scenario("30% slower, computing", "augment", "straggler", "augment"),
     Scenario("slow loader worker", "SlowWorker", "straggler", "__getitem__"),
     Scenario("CPU quota", "Throttled", "straggler", "burn|work|train_step", needs="cpu"),

@@ -317,6 +317,15 @@ def augment(_):
         pass
 
 
+class DawdlesLate(Rank):
+    """The agent scans a new job often, and after half a minute seldom."""
+
+    def work(self):
+        if self.due(350):
+            dawdle(self)
+        super().work()
+
+
 class SlowRecords(StuckRecords):
     def __getitem__(self, index):
         if self.guilty and index == FAULT_STEP:
@@ -460,7 +469,7 @@ SCENARIOS = {
             *(Rank, LoaderWorker, PrefetchThread, BackwardHook, PollingWaiters, InThread),
             *(Mismatch, AllWait, NeverStarts, StuckAtStart, SlowWorker, Throttled, LongSteps),
             *(CollectInTurn, Pipeline, StuckStage, SlowedStage, Evaluates, Checkpoints),
-            *(EvaluatesOften, StartsSlowly, RarelyMeets),
+            *(EvaluatesOften, StartsSlowly, RarelyMeets, DawdlesLate),
         )
     },
     "TimesOut": in_step(read_pipe, timeout=4),
