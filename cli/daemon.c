@@ -26,15 +26,24 @@ static int configure_export(struct export_config *export, const struct options *
     return 0;
 }
 
+int daemon_configure_http(struct coordinator_config *config, const struct options *options,
+                          struct error *err)
+{
+    config->http.port = HTTP_PORT;
+    config->http_any_port = !options->http;
+    config->http_access = (struct http_access){options->http, options->http_host,
+                                               options->http_cert, options->http_key};
+    if (options->http_key && !options->http_cert)
+        return fail_because(err, -EINVAL, "--http-key needs --http-cert");
+    return options->http ? address_parse(&config->http, options->http, HTTP_PORT, err) : 0;
+}
+
 int daemon_configure_coordinator(struct coordinator_config *config, const struct options *options,
                                  struct error *err)
 {
     *config = (struct coordinator_config){
         .data = options->data,
         .listen.port = MESH_PORT,
-        .http.port = HTTP_PORT,
-        .http_any_port = !options->http,
-        .http_access = {options->http, options->http_host, options->http_cert, options->http_key},
         .stall_after_ns = options->stall_after_ns,
         .webhook = options->webhook,
         .limits = {options->retention_ns, options->max_disk_bytes},
@@ -44,11 +53,9 @@ int daemon_configure_coordinator(struct coordinator_config *config, const struct
         error_advise(err, "Give it at least %dM.", (int)(MAX_DISK_MIN / MIB));
         return -EINVAL;
     }
-    if (options->http_key && !options->http_cert)
-        return fail_because(err, -EINVAL, "--http-key needs --http-cert");
     int rc = options->listen ? address_parse(&config->listen, options->listen, MESH_PORT, err) : 0;
-    if (rc == 0 && options->http)
-        rc = address_parse(&config->http, options->http, HTTP_PORT, err);
+    if (rc == 0)
+        rc = daemon_configure_http(config, options, err);
     return rc < 0 ? rc : configure_export(&config->export, options, err);
 }
 

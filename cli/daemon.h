@@ -8,6 +8,10 @@
 int daemon_configure_coordinator(struct coordinator_config *config, const struct options *options,
                                  struct error *err);
 
+/* Only the part of that which concerns HTTP. */
+int daemon_configure_http(struct coordinator_config *config, const struct options *options,
+                          struct error *err);
+
 /* Holds back SIGINT and SIGTERM, and lifts the limit on descriptors. Call it before any thread. */
 void daemon_prepare(void);
 

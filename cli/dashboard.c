@@ -59,10 +59,9 @@ static int serve_stored(struct coordinator_config *config, struct error *err)
 
 int command_dashboard(const struct options *options)
 {
-    struct coordinator_config config = {
-        .data = options->data, .http.port = HTTP_PORT, .http_any_port = !options->http};
+    struct coordinator_config config = {.data = options->data};
     struct error err;
-    if (options->http && address_parse(&config.http, options->http, HTTP_PORT, &err) < 0) {
+    if (daemon_configure_http(&config, options, &err) < 0) {
         log_error(&err);
         return EXIT_USAGE;
     }

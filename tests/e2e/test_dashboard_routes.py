@@ -126,10 +126,11 @@ def test_a_finished_folder_is_served_without_being_held_or_changed(lab):
         process.stop()
 
     before = (lab.data / "store.db").read_bytes()
-    viewer = lab.start("dashboard", "--http", lab.http)
+    viewer = lab.start("dashboard", "--http", lab.http, "--http-host", "viewer.test")
     viewer.wait_for_output("token=")
     assert request(lab, "/v1/jobs")[1]["live"] is False
     assert request(lab, "/v1/jobs", token="")[0] == 401
+    assert b"app.js" in fetch(f"http://{lab.http}/", Host="viewer.test")[1]
     assert request(lab, "/v1/dump", {})[0] == 409
 
     tree = request(lab, "/v1/profile?type=wall&format=tree")[1]

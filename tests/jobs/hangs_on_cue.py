@@ -52,6 +52,7 @@ def main():
         train_step(model, optimizer, load_batch(step))
         if step == 5:
             rankscope.event("warning", f"the loss of {LABEL} is not finite")
+            print("training", flush=True)
 
 
 main()

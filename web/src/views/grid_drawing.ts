@@ -37,6 +37,18 @@ function drawShape(context: Context, state: State, x: number, y: number, size: n
   context.restore();
 }
 
+/** Copying a picture is much faster than filling its path thousands of times. */
+function makeStamp(state: State, colour: string, size: number): HTMLCanvasElement {
+  const stamp = document.createElement("canvas");
+  stamp.width = stamp.height = Math.ceil(size * devicePixelRatio);
+  const context = stamp.getContext("2d");
+  if (context) {
+    context.fillStyle = colour;
+    drawShape(context, state, 0, 0, stamp.width);
+  }
+  return stamp;
+}
+
 export function drawGrid(context: Context, palette: Palette, layout: Layout, marking: Marking) {
   const { pitch } = layout;
   const { measure, max } = marking;
@@ -47,10 +59,17 @@ export function drawGrid(context: Context, palette: Palette, layout: Layout, mar
   const shadeOf = ({ value }: Cell) =>
     measure && value !== null ? Math.round((Math.max(value, 0) / (max || 1)) * SHADES) : undefined;
 
+  const stamps = new Map<State, HTMLCanvasElement>();
   const drawDot = ({ cell, x, y }: Spot) => {
     const shade = shadeOf(cell);
-    context.fillStyle = shade === undefined ? palette(cell.state) : (shades[shade] ?? "");
-    drawShape(context, shade === undefined ? cell.state : "running", x, y, size);
+    if (shade === undefined) {
+      const stamp = stamps.get(cell.state) ?? makeStamp(cell.state, palette(cell.state), size);
+      stamps.set(cell.state, stamp);
+      context.drawImage(stamp, x, y, size, size);
+    } else {
+      context.fillStyle = shades[shade] ?? "";
+      context.fillRect(x, y, size, size);
+    }
   };
 
   const drawTile = ({ cell, x, y }: Spot) => {
