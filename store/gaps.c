@@ -23,6 +23,9 @@ static void insert(struct store *store, const struct stored_agent *from, const s
 
 void gaps_note(struct store *store, const struct stored_agent *from, const struct batch *batch)
 {
+    if (!from->id)
+        return; /* The coordinator's reports on itself are no host's telemetry, and it logs a loss.
+                 */
     uint64_t stored = 0, seen_ns = from->epoch;
     sqlite3_stmt *row =
         SELECT(store, "SELECT sequence, seen_ns FROM raw_agents WHERE id = ? AND epoch = ?",

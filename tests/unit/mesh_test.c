@@ -103,7 +103,8 @@ static void remove_host(struct host *host)
 static void send_batch(struct host *host, int32_t number)
 {
     struct batch *batch = NEW(struct batch);
-    *batch = (struct batch){.start_ns = number * SECOND, .end_ns = (number + 1) * SECOND};
+    batch->end_ns = clock_wall_ns(); /* Within the store's retention. */
+    batch->start_ns = batch->end_ns - SECOND;
     batch->period_ns = MILLISECOND;
     ARRAY_PUSH(&batch->processes)->process = host->rank;
     *ARRAY_PUSH(&batch->threads) = (struct batch_thread){.process_id = host->rank.id, .tid = 1};
