@@ -111,7 +111,8 @@ int waits_extend(struct waits *waits, const char *name, const char *text, size_t
     size_t number = fault ? 1 : 0, before = waits->rules.count;
     for (char *line; !fault && rest; number++) {
         line = strsep(&rest, "\r\n");
-        rest += rest && *rest == '\n' && text[rest - 1 - copy.data] == '\r';
+        if (rest && *rest == '\n' && text[rest - 1 - copy.data] == '\r')
+            rest++;
         fault = add_line(waits, line);
         if (waits->rules.count - before > WAIT_RULES_MAX)
             fault = "there are more than 1024 rules";

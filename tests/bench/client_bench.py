@@ -10,7 +10,7 @@ from harness import Lab, peer
 from measure import verdict
 from stacks import job
 
-STEP_SECONDS = 90
+STEP_SECONDS = 60
 NOISE = 1.1  # Between two runs of the same loop.
 
 
