@@ -76,8 +76,8 @@ static int get_grid(struct service *service, const struct api_options *options,
     if (rc == 0)
         rc = service_status(service, &options->selection, &status, err);
     if (rc == 0 && !status.jobs.count)
-        rc = fail_because(err, -ENOENT, "no job has reported yet");
-    if (rc == 0)
+        buffer_puts(&response->body, "null\n");
+    else if (rc == 0)
         grid_write_json(&status, status.jobs.items, measure, clock_wall_ns(), &response->body);
     status_clear(&status);
     return rc;

@@ -60,6 +60,7 @@ def test_the_files_need_no_token_and_may_load_nothing_from_elsewhere(lab):
     assert headers["Content-Encoding"] == "gzip" and gzip.decompress(packed) == script
     assert fetch(f"http://{lab.http}/app.js", **{"Accept-Encoding": "gzip;q=0"})[1] == script
     assert fetch(f"http://{lab.http}/licenses.txt")[1].count(b"Permission is hereby granted") == 2
+    assert request(lab, "/v1/grid") == (200, None)
     assert request(lab, "/", b"", token="")[0] == 405
     for path in ("/v1/jobs", "/v1/grid", "/v1/stored-dump", "/app.js/", "/../token"):
         assert request(lab, path, token="")[0] == 401

@@ -17,7 +17,9 @@ export interface Answer<T> {
   reload(): void;
 }
 
-interface Options {
+interface Options<T = never> {
+  /** An answer that has just come by another way, and stands for the first. */
+  seed?: T | undefined;
   everyMs?: number | false;
   keep?: boolean;
   /** Refresh it in a hidden tab too. */
@@ -29,7 +31,7 @@ type Outcome<T> = Omit<Answer<T>, "loading" | "reload"> & { key: string };
 
 export const isTransient = (error: ApiError) => error.status === 0 || error.status === 503;
 
-export function useAnswer<T>(request: Request | null, options: Options = {}): Answer<T> {
+export function useAnswer<T>(request: Request | null, options: Options<T> = {}): Answer<T> {
   const [outcome, setOutcome] = useState<Outcome<T>>({ key: "" });
   const [round, setRound] = useState(0);
   const key = JSON.stringify([request, round]);
@@ -62,7 +64,9 @@ export function useAnswer<T>(request: Request | null, options: Options = {}): An
         else if (options.everyMs && error.status === 404) again(options.everyMs);
       }
     };
-    load();
+    if (options.seed) setOutcome({ key, data: options.seed });
+    if (!options.seed) load();
+    else if (options.everyMs) again(options.everyMs);
     return () => {
       control.abort();
       clearTimeout(timer);
@@ -71,6 +75,7 @@ export function useAnswer<T>(request: Request | null, options: Options = {}): An
 
   const reload = () => setRound((count) => count + 1);
   if (outcome.key === key) return { ...outcome, loading: false, reload };
+  if (options.seed) return { data: options.seed, loading: false, reload };
   return { data: request && options.keep ? outcome.data : undefined, loading: !!request, reload };
 }
 

@@ -12,9 +12,9 @@ import { alarmOf, Badge } from "./parts/verdict";
 import { jobLink, link, pinLinksTo, type Route, useRoute } from "./route";
 import { makeScope, type Scope } from "./scope";
 import { toggleTheme, useTheme } from "./theme";
-import type { Job, Jobs, Verdict } from "./types";
+import type { Grid, Job, Jobs, Verdict } from "./types";
 import { EndpointsView } from "./views/endpoints";
-import { Overview } from "./views/overview";
+import { gridRequest, Overview } from "./views/overview";
 import { ProfileView } from "./views/profile";
 import { RankView } from "./views/rank";
 import { SqlView } from "./views/sql";
@@ -160,7 +160,8 @@ const NoJobs = () => (
   </Empty>
 );
 
-function Content({ route, jobs, verdict, job }: Shown & { job: Answer<Job> }) {
+function Content(props: Shown & { job: Answer<Job>; opening: Grid | undefined }) {
+  const { route, jobs, verdict, job, opening } = props;
   const entry = VIEWS.get(route.view);
   // The job's own start is that of its newest attempt.
   const first = useRows<{ start_ns: number }>(
@@ -178,7 +179,7 @@ function Content({ route, jobs, verdict, job }: Shown & { job: Answer<Job> }) {
   if (!job.data && job.error) return <Failure error={job.error} retry={job.reload} />;
   if (!jobs.data || !job.data) return <Loading what="Finding the job" />;
   const scope = makeScope(route, jobs.data, { ...job.data, ...first }, verdict);
-  if (!entry.View) return <Overview {...scope} jobs={jobs.data.jobs} />;
+  if (!entry.View) return <Overview {...scope} jobs={jobs.data.jobs} opening={opening} />;
   return (
     <>
       <Filters {...scope} withRanks={route.view !== "rank"} />
@@ -189,7 +190,17 @@ function Content({ route, jobs, verdict, job }: Shown & { job: Answer<Job> }) {
 
 function Dashboard({ refuse }: { refuse: () => void }) {
   const route = useRoute();
-  const jobs = useAnswer<Jobs>(get("jobs", {}), { everyMs: JOBS_EVERY_MS, background: true });
+  // The grid also describes its job, so a page that opens on it need not wait for the list of jobs.
+  const [openingRequest] = useState(
+    route.view === "overview" ? gridRequest(route.params.job, route.params) : null,
+  );
+  const first = useAnswer<Grid | null>(openingRequest);
+  const list = useAnswer<Jobs>(first.loading ? null : get("jobs", {}), {
+    everyMs: JOBS_EVERY_MS,
+    background: true,
+  });
+  const opening = (!list.data && first.data) || undefined;
+  const jobs = opening ? { ...list, data: { ...opening, jobs: [opening] } } : list;
   const name = route.params.job || jobs.data?.jobs[0]?.job || "";
   const listed = jobs.data?.jobs.find((job) => job.job === name);
   // The list has only the newest jobs, and never the mesh's own.
@@ -223,6 +234,7 @@ function Dashboard({ refuse }: { refuse: () => void }) {
         <Guard key={`${route.view} ${name}`}>
           <Content
             {...{ route, jobs, verdict }}
+            opening={opening}
             job={{ ...named, data: listed ?? named.data?.jobs[0] }}
           />
         </Guard>

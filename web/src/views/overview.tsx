@@ -156,10 +156,18 @@ const JobTable = ({ jobs, shown }: { jobs: Job[]; shown: string }) => (
   </div>
 );
 
-export function Overview(scope: Scope & { jobs: Job[] }) {
+const measureOf = (params: Scope["params"]) =>
+  MEASURES.has(params.colour ?? "") ? params.colour : "";
+
+export const gridRequest = (job: string | undefined, params: Scope["params"]) =>
+  get("grid", { job, measure: measureOf(params) });
+
+export function Overview(scope: Scope & { jobs: Job[]; opening: Grid | undefined }) {
   const { job, params, running, verdict } = scope;
-  const measure = MEASURES.has(params.colour ?? "") ? params.colour : "";
-  const grid = useAnswer<Grid>(get("grid", { job: job.job, measure }), {
+  const measure = measureOf(params);
+  const { opening } = scope;
+  const grid = useAnswer<Grid>(gridRequest(job.job, params), {
+    seed: opening?.job === job.job && (opening.measure ?? "") === measure ? opening : undefined,
     everyMs: running && GRID_EVERY_MS,
     keep: true,
   });
