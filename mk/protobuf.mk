@@ -1,7 +1,7 @@
-# C for wire/proto/*.proto. Only the files of that folder include it.
+# C for wire/proto/*.proto. Only the files of that folder and their test include it.
 
 PROTO_HEADERS := $(patsubst wire/proto/%.proto,$(BUILD)/generated/%.pb-c.h,$(wildcard wire/proto/*.proto))
-PROTO_USERS := $(basename $(wildcard wire/proto/*.c))
+PROTO_USERS := $(basename $(wildcard wire/proto/*.c)) tests/unit/export_test
 
 $(BUILD)/generated/%.pb-c.h: wire/proto/%.proto
 	@mkdir -p $(@D) && echo "  GEN  $<"

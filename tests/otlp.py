@@ -99,8 +99,11 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-def plain(value):
+def plain(value, text=()):
+    """`text` is the string table, to which a Collector moves the texts of profiles."""
     kind = value.WhichOneof("value")
+    if kind == "string_value_strindex":
+        return text[value.string_value_strindex]
     if kind == "array_value":
         return [plain(item) for item in value.array_value.values]
     if kind == "kvlist_value":
@@ -108,8 +111,8 @@ def plain(value):
     return kind and getattr(value, kind)
 
 
-def attributes(pairs):
-    found = {pair.key: plain(pair.value) for pair in pairs}
+def attributes(pairs, text=()):
+    found = {pair.key or text[pair.key_strindex]: plain(pair.value, text) for pair in pairs}
     assert len(found) == len(pairs), "a key appears twice"
     return found
 
@@ -159,7 +162,7 @@ def samples(messages):
 
         def named(thing, tables=tables, text=text):
             pairs = [tables.attribute_table[i] for i in thing.attribute_indices]
-            return {text[pair.key_strindex]: plain(pair.value) for pair in pairs}
+            return {text[pair.key_strindex]: plain(pair.value, text) for pair in pairs}
 
         frames = [
             {
@@ -173,7 +176,7 @@ def samples(messages):
             for at in tables.location_table
         ]
         for resource in message.resource_profiles:
-            owner = attributes(resource.resource.attributes)
+            owner = attributes(resource.resource.attributes, text)
             for profile in (p for scope in resource.scope_profiles for p in scope.profiles):
                 kind = profile.sample_type
                 for sample in profile.samples:
@@ -210,8 +213,6 @@ def records(messages):
 def exported(messages):
     """What arrived, summed into the shape that `stored` gives."""
     sums = {signal: Counter() for signal in REQUESTS}
-    for message in messages["profiles"]:
-        check_dictionary(message)
     for s in samples(messages["profiles"]):
         who = (s["rankscope.job"], s["rankscope.rank"], s["process.pid"], s.get("container.id"))
         key = (*who, s["thread.id"], s.get("rankscope.phase"), s["start_ns"])
@@ -258,8 +259,10 @@ def stored(lab):
     return sums
 
 
-def assert_same(lab, messages, signals=tuple(REQUESTS)):
-    """The receiver has what the store has, once."""
+def assert_same(lab, messages, signals=tuple(REQUESTS), relayed=False):
+    """The receiver has what the store has, once. A Collector that relays rewrites the tables."""
+    for message in [] if relayed else messages["profiles"]:
+        check_dictionary(message)
     found, expected = exported(messages), stored(lab)
     for signal in signals:
         assert expected[signal], f"the store has no {signal}"

@@ -17,7 +17,15 @@ from stacks import job
 
 pytestmark = pytest.mark.full
 GATES = "--feature-gates=service.profilesSupport"
-QUIET = "--set=service.telemetry.metrics.level=none"
+
+
+def start_collector(lab, config, **env):
+    """Its own metrics are off, since their port is fixed."""
+    quiet = lab.script("service: {telemetry: {metrics: {level: none}}}", "quiet.yaml")
+    files = ("--config", lab.script(config, "collector.yaml"), "--config", quiet)
+    process = lab.spawn(peer("otelcol", "otelcol"), *files, GATES, env=env)
+    process.wait_for_output("Everything is ready")
+    return process
 
 
 class Collector:
@@ -36,9 +44,7 @@ class Collector:
             exporters: {{{", ".join(files)}}}
             service: {{pipelines: {{{", ".join(pipelines)}}}}}
             """
-        path = self.lab.script(config, "collector.yaml")
-        self.process = self.lab.spawn(peer("otelcol", "otelcol"), "--config", path, GATES, QUIET)
-        self.process.wait_for_output("Everything is ready")
+        self.process = start_collector(self.lab, config)
         return self
 
     def stop(self):
@@ -69,7 +75,7 @@ def test_a_torchrun_job_arrives_whole_across_an_outage(lab):
     run = lab.start(
         *("run", "--coordinator", lab.address, "--", peer("torch", "torchrun")),
         *("--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", free_port()),
-        *(train, 40),
+        *(train, 60),
         env={"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", **client_env(lab, peer("torch"))},
     )
     wait_for(lambda: run.out.count("training") == 2, "training", 300)
@@ -82,7 +88,7 @@ def test_a_torchrun_job_arrives_whole_across_an_outage(lab):
     assert counted(lab, "rejected_total") == [0, 0, 0]
     assert coordinator.stop() == 0
     messages = collector.stop()
-    otlp.assert_same(lab, messages)
+    otlp.assert_same(lab, messages, relayed=True)
     samples = list(otlp.samples(messages["profiles"]))
     assert {s["rankscope.rank"] for s in samples if s.get("rankscope.phase") == "backward"} == {
         0,
@@ -135,7 +141,7 @@ def test_each_job_arrives_under_its_own_container(cgroups, lab):
     assert [run.wait(60) for run in runs] == [0, 0, 0]
     coordinator.stop()
     messages = collector.stop()
-    otlp.assert_same(lab, messages)
+    otlp.assert_same(lab, messages, relayed=True)
     for owners in (
         otlp.samples(messages["profiles"]),
         [owner for owner, *_ in otlp.points(messages["metrics"])],
@@ -151,7 +157,7 @@ def test_a_collector_without_profiles_gets_the_rest(lab):
     coordinator = lab.coordinator("--otlp", collector.url)
     coordinator.wait_for_output("answered 404")
     coordinator.stop()
-    otlp.assert_same(lab, collector.stop(), ["metrics", "logs"])
+    otlp.assert_same(lab, collector.stop(), ["metrics", "logs"], relayed=True)
 
 
 def test_the_configuration_in_deploy_is_valid():
@@ -164,18 +170,16 @@ def test_the_configuration_in_deploy_leaves_an_outage_to_the_coordinator(lab):
     copy_recording(lab)
     ports = free_port(), free_port()
     config = (ROOT / "deploy/otel-collector.yaml").read_text().partition("    metrics:")[0]
-    collector = lab.spawn(
-        *(peer("otelcol", "otelcol"), "--config", lab.script(config, "c.yaml"), GATES, QUIET),
-        env={
-            "OTLP_LISTEN": f"127.0.0.1:{ports[0]}",
-            "PYROSCOPE_URL": f"http://127.0.0.1:{ports[1]}",
-        },
+    start_collector(
+        lab,
+        config,
+        OTLP_LISTEN=f"127.0.0.1:{ports[0]}",
+        PYROSCOPE_URL=f"http://127.0.0.1:{ports[1]}",
     )
-    collector.wait_for_output("Everything is ready")
     url = f"http://127.0.0.1:{ports[0]}"
     coordinator = lab.coordinator("--otlp", url, "--otlp-signals", "profiles")
     coordinator.wait_for_output("answered 503")
     with otlp.Receiver(port=ports[1]) as pyroscope:
         coordinator.wait_for_output("are being delivered again")
         coordinator.stop()
-    otlp.assert_same(lab, pyroscope.accepted(), ["profiles"])
+    otlp.assert_same(lab, pyroscope.accepted(), ["profiles"], relayed=True)
