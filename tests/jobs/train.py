@@ -45,7 +45,8 @@ def main():
             print(f"step at {time.monotonic()}\n", end="", flush=True)
         done[0] = time.monotonic() > deadline
         dist.all_reduce(done)
-    dist.destroy_process_group()
+    dist.barrier()
+    os._exit(0)  # DDP's destructor can deadlock with a gloo thread over the GIL.
 
 
 main()
