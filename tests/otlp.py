@@ -234,7 +234,8 @@ def exported(messages):
             assert sum(counts) == point.count
             sums["metrics"][key] += point.count
     for owner, record in records(messages["logs"]):
-        if owner["rankscope.job"] != MESH and "process.pid" in owner:
+        of_a_rank = owner["rankscope.job"] != MESH and "rankscope.rank" in owner
+        if of_a_rank and not record.event_name.startswith("collector"):
             sums["logs"][owner["rankscope.rank"], record.time_unix_nano, plain(record.body)] += 1
     return sums
 
@@ -244,8 +245,8 @@ def stored(lab):
         return [tuple(row.values()) for row in lab.json("query", sql)["rows"]]
 
     sums = {signal: Counter() for signal in REQUESTS}
-    key = "job, rank, pid, container, os_thread_id, phase, start_ns, type"
-    for *key, value in rows(f"SELECT {key}, sum(value) FROM samples GROUP BY {key}"):
+    by = "job, rank, pid, container, os_thread_id, phase, start_ns, type"
+    for *key, value in rows(f"SELECT {by}, sum(value) FROM samples GROUP BY {by}"):
         sums["profiles"][tuple(key)] = value
     for table, column in (("counters", "value"), ("histograms", "count")):
         for *key, labels, value in rows(f"SELECT job, rank, name, labels, {column} FROM {table}"):

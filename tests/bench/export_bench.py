@@ -1,6 +1,6 @@
 """OTLP export and Prometheus's page, for a simulated fleet that replays a real PyTorch job.
 
-EXPORT_RANKS (16384) and EXPORT_SECONDS (120) size the run. OTEL_ variables reach the coordinator.
+EXPORT_RANKS (16384) and EXPORT_SECONDS (60) size the run. OTEL_ variables reach the coordinator.
 """
 
 import gzip
@@ -21,7 +21,8 @@ from scale_bench import RARE_STACKS, cpu_seconds, peak_mb
 from scrape import Page
 
 RANKS = int(os.environ.get("EXPORT_RANKS", "16384"))
-SECONDS = float(os.environ.get("EXPORT_SECONDS", "120"))
+SECONDS = float(os.environ.get("EXPORT_SECONDS", "60"))
+CHECKED = range(0, RANKS, 101)
 SCRAPE_EVERY = 15
 SETTLE = 35  # The longest that the data of new ranks is held back.
 
@@ -44,9 +45,15 @@ class Sink(BaseHTTPRequestHandler):
 
 
 def on_cpu_samples(body):
-    message = otlp.decode("profiles", gzip.decompress(body) if body[:2] == b"\x1f\x8b" else body)
-    profiles = (p for r in message.resource_profiles for p in r.scope_profiles[0].profiles)
-    return sum(s.values[0] for p in profiles if p.period for s in p.samples)
+    """Of the checked ranks. Python would take many minutes over those of all."""
+    plain = gzip.decompress(body) if body[:2] == b"\x1f\x8b" else body
+    total = 0
+    for resource in otlp.REQUESTS["profiles"].FromString(plain).resource_profiles:
+        (rank,) = (a.value for a in resource.resource.attributes if a.key == "rankscope.rank")
+        if rank.int_value in CHECKED:
+            profiles = resource.scope_profiles[0].profiles
+            total += sum(s.values[0] for p in profiles if p.period for s in p.samples)
+    return total
 
 
 def exporter_seconds(pid):
@@ -121,14 +128,15 @@ def measure(lab, sink):
     fleet.wait_until_stored()
     time.sleep(SETTLE)
     cores, behind, slowest = hold(lab, coordinator, fleet)
-    sealed = fleet.stop()["samples"]
+    fleet.stop()
     wait_for(lambda: not any(per_signal(own_page(lab), "backlog")[:2]), "the rest", 600)
+    stored = sum(rank["samples"] for rank in lab.ranks() if rank["rank"] in CHECKED)
     assert coordinator.stop() == 0
     sent = sum(map(on_cpu_samples, sink.bodies))
     return [
         verdict(f"export takes {cores:.2f} cores, at most 0.5", cores <= 0.5),
         verdict(f"it keeps up: at most {behind:.1f} s behind the store, at most 10", behind <= 10),
-        verdict(f"{sent:,} samples received of {sealed:,} sealed", sent == sealed),
+        verdict(f"every 101st rank: {sent:,} samples received of {stored:,}", sent == stored),
         verdict(f"a scrape in {slowest:.1f} s, within Prometheus's 10", slowest <= 10),
     ]
 

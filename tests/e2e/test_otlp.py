@@ -138,12 +138,12 @@ def test_a_launcher_is_never_sent_and_a_corrected_rank_is(lab):
             stdin=subprocess.PIPE,
         )
         pids = set()
+
+        def new_pids():
+            result = lab.run("query", "--format=csv", "SELECT pid FROM samples", status=None)
+            return set(result.stdout.split()[1:]) - pids
+
         for _ in ("launcher", "rank"):
-
-            def new_pids():
-                result = lab.run("query", "--format=csv", "SELECT pid FROM samples", status=None)
-                return set(result.stdout.split()[1:]) - pids
-
             pids |= wait_for(new_pids, "samples of one more process")
             run.stdin.write(b"\n")
             run.stdin.flush()

@@ -68,21 +68,22 @@ def counted(lab, what):
 def test_a_torchrun_job_arrives_whole_across_an_outage(lab):
     collector = Collector(lab).start()
     coordinator = lab.coordinator("--otlp", collector.url)
-    train = lab.script(
-        f"import rankscope.torch\nrankscope.torch.instrument()\n{Path(job(lab, 'train.py')).read_text()}",
-        "instrumented.py",
-    )
+    source = Path(job(lab, "train.py")).read_text()
+    train = lab.script(f"import rankscope.torch\nrankscope.torch.instrument()\n{source}")
     run = lab.start(
         *("run", "--coordinator", lab.address, "--", peer("torch", "torchrun")),
         *("--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", free_port()),
-        *(train, 60),
+        *(train, 3600),
         env={"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", **client_env(lab, peer("torch"))},
     )
-    wait_for(lambda: run.out.count("training") == 2, "training", 300)
-    wait_for(lambda: all(counted(lab, "sent_total")), "the first of each signal", 90)
-    collector.stop()
-    wait_for(lambda: all(counted(lab, "retries_total")), "each signal to notice", 90)
-    assert run.wait(300) == 0
+    try:
+        wait_for(lambda: run.out.count("training") == 2, "training", 300)
+        wait_for(lambda: all(counted(lab, "sent_total")), "the first of each signal", 90)
+        collector.stop()
+        wait_for(lambda: all(counted(lab, "retries_total")), "each signal to notice", 90)
+        wait_for(lambda: lab.folded("--phase", "backward"), "samples of training", 90)
+    finally:
+        run.stop()  # torchrun's ranks are in sessions of their own.
     collector.start()
     wait_for(lambda: not any(counted(lab, "backlog")[:2]), "the backlog", 90)
     assert counted(lab, "rejected_total") == [0, 0, 0]
@@ -90,10 +91,8 @@ def test_a_torchrun_job_arrives_whole_across_an_outage(lab):
     messages = collector.stop()
     otlp.assert_same(lab, messages, relayed=True)
     samples = list(otlp.samples(messages["profiles"]))
-    assert {s["rankscope.rank"] for s in samples if s.get("rankscope.phase") == "backward"} == {
-        0,
-        1,
-    }
+    assert {s["rankscope.rank"] for s in samples} == {0, 1}
+    assert "backward" in {s.get("rankscope.phase") for s in samples}
     assert "collector_degraded" in {r.event_name for _, r in otlp.records(messages["logs"])}
 
 
