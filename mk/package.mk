@@ -35,8 +35,9 @@ install-share: $(MANUALS) $(BUILD)/web/licenses.txt
 	install -D -m 644 $(BUILD)/packaging/completion.bash "$(SHARE)/bash-completion/completions/rankscope"
 	install -D -m 644 $(BUILD)/packaging/completion.zsh "$(SHARE)/zsh/$(ZSH_FOLDER)/_rankscope"
 	install -D -m 644 $(BUILD)/packaging/completion.fish "$(SHARE)/fish/vendor_completions.d/rankscope.fish"
-	find $(wildcard README.md) docs deploy examples -type f ! -name '*.pyc' \
-		-exec install -D -m 644 {} "$(SHARE)/doc/rankscope/{}" ';'
+	install -d "$(SHARE)/doc/rankscope"
+	tar -c --mode=u=rwX,go=rX --exclude=__pycache__ README.md docs deploy examples | \
+		tar -xp --no-same-owner -C "$(SHARE)/doc/rankscope"
 	install -D -m 644 $(BUILD)/web/licenses.txt "$(SHARE)/doc/rankscope/third-party/dashboard"
 	install -d "$(SHARE)/rankscope"
 	tar -czf "$(SHARE)/rankscope/client.tar.gz" --sort=name --owner=0 --group=0 --numeric-owner \

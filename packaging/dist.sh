@@ -6,13 +6,14 @@ tree=$1 starter=$2 program=$3 tarball=$4
 bundle=$tree/lib/rankscope
 notices=$tree/share/doc/rankscope/third-party
 
-# Copies the licence of the package that a file came from, where the system can tell.
+# Copies the licences of the packages that these files came from, where the system can tell.
 credit() {
-    local package
+    local package names=("${@##*/}")
     command -v dpkg-query >/dev/null || return 0
-    package=$(dpkg-query -S "*/${1##*/}" 2>/dev/null | sed -n '1s/[:,].*//p') || return 0
-    install -D -m 644 "/usr/share/doc/$package/copyright" "$notices/$package" 2>/dev/null ||
-        echo "Found no licence for $1." >&2
+    for package in $(dpkg-query -S "${names[@]/#/*/}" | sed 's/[:,].*//' | sort -u); do
+        install -D -m 644 "/usr/share/doc/$package/copyright" "$notices/$package" 2>/dev/null ||
+            echo "Found no licence for $package." >&2
+    done
 }
 
 install -s -m 755 "$starter" "$tree/bin/rankscope"
@@ -25,9 +26,8 @@ for library in $linked "${by_name[@]}"; do
     ld-linux*) install -m 755 "$library" "$bundle/rankscope" ;;
     *) install -m 644 "$library" "$bundle/" ;;
     esac
-    credit "$library"
 done
-credit libiberty.a
+credit "$bundle"/*.so.* libiberty.a
 
 # shellcheck disable=SC2016 # pkg-config expands it.
 sed -Ei 's,^(includedir|libdir)=/usr,\1=${pcfiledir}/../..,' "$tree"/lib/pkgconfig/*.pc

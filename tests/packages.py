@@ -3,13 +3,19 @@
 import os
 import shutil
 import subprocess
-from pathlib import Path
 
 from harness import BINARY, PYTHON, ROOT, require
 from stacks import total
 
 UNITS = ROOT / "deploy" / "systemd"
 BUILD = os.path.relpath(BINARY.parent, ROOT)
+TRAINER = """
+    import os, time
+    def work():
+        while time.process_time() < 0.7: sum(range(1000))
+    def decode(): work()
+    decode() if os.environ["RANK"] == "1" else work()
+"""
 
 
 def make(*arguments):
@@ -31,10 +37,10 @@ def unit_setting(unit, name):
     ]
 
 
-def check_demo(lab, prefix, binary=None, **run):
-    """The installed program profiles the installed demo, and finds its slow rank."""
-    lab.binary = binary or Path(prefix, "bin/rankscope")
-    lab.run("run", "--", PYTHON, Path(prefix, "share/doc/rankscope/examples/demo.py"), **run)
-    assert [rank["rank"] for rank in lab.ranks()] == [0, 1, 2, 3]
-    decoding = [total(lab.folded("--ranks", rank), "decode_record") for rank in range(4)]
-    assert decoding[2] == max(decoding) > 0
+def check_main_job(lab, binary):
+    """An installed program profiles two ranks, and finds the function that only one is in."""
+    lab.binary = binary
+    launch = "RANK=0 $0 $1 & RANK=1 $0 $1; wait"
+    lab.run("run", "--", "sh", "-c", launch, PYTHON, lab.script(TRAINER), env={"WORLD_SIZE": "2"})
+    assert [rank["rank"] for rank in lab.ranks()] == [0, 1]
+    assert [total(lab.folded("--ranks", rank), "decode") > 0 for rank in (0, 1)] == [False, True]

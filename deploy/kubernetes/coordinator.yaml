@@ -38,6 +38,7 @@ spec:
           env: # As variables, they also serve `kubectl exec rankscope-0 -- rankscope why`.
             - {name: RANKSCOPE_DATA, value: /var/lib/rankscope/data}
             - {name: RANKSCOPE_KEY, value: /etc/rankscope/key}
+            - {name: RANKSCOPE_HTTP_HOST, value: "rankscope,rankscope.rankscope,rankscope.rankscope.svc"}
           ports:
             - {name: mesh, containerPort: 7420}
             - {name: http, containerPort: 7421}

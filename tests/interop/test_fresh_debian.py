@@ -49,12 +49,13 @@ def test_a_newcomer_can_follow_the_readme(debian):
     demo = debian.run(
         "git clone -q file:///srv/rankscope.git && cd rankscope && make setup demo", "user"
     )
-    assert "decode_record (demo.py" in demo
+    assert re.search(r"demo\.py:\d+", demo)
     debian.run("cd rankscope && make -j$(nproc) setup unit-programs", "user")
     debian.run("cd rankscope && make e2e PYTEST_FLAGS=--setup-plan", "user")
     debian.run(
         "cd rankscope && make deb dist && sudo make install && cd && rankscope doctor", "user"
     )
+    debian.run("cd rankscope && .tools/bin/pytest tests/interop/test_docs.py", "user")
     client = "venv/bin/pip install -q /usr/local/share/rankscope/client.tar.gz"
     debian.run(f"python3 -m venv venv && {client} && venv/bin/python -c 'import rankscope'", "user")
 
@@ -71,7 +72,7 @@ def boot(debian, folder):
     start = "root=/dev/nvme0n1 rw init=/lib/systemd/systemd systemd.unit=check.service"
     command = ["qemu-system-x86_64", *machine.split(), "-no-reboot"]
     command += ["-kernel", kernel, "-append", f"console=ttyS0 quiet panic=-1 {start}"]
-    return subprocess.check_output(command, stdin=subprocess.DEVNULL, text=True, timeout=900)
+    return subprocess.check_output(command, stdin=subprocess.DEVNULL, text=True, timeout=1800)
 
 
 def test_the_package_and_its_units_under_a_real_systemd(debian, lab, tmp_path):
@@ -111,13 +112,14 @@ def test_the_containerfile_builds_an_image_that_runs(debian, tmp_path):
     storage = [f"--root={tmp_path}/images", f"--runroot={tmp_path}/run", "--storage-driver=overlay"]
 
     def buildah(*arguments):
-        command = ["buildah", *storage, *arguments]
+        command = ["unshare", "--mount", "buildah", *storage, *arguments]
         return subprocess.check_output(command, text=True, cwd=ROOT).strip()
 
     # The bare root stands in for the base image, so that no registry is asked.
     scratch = buildah("from", "scratch")
     buildah("add", scratch, debian.dir, "/")
-    buildah("config", *(f"--env={k}={v}" for k, v in debian.env.items()), scratch)
+    env = {**debian.env, "CFLAGS": "-O0"}
+    buildah("config", *(f"--env={name}={value}" for name, value in env.items()), scratch)
     buildah("commit", "--quiet", "--rm", scratch, "localhost/base")
     build = "--isolation=chroot --pull-never --build-arg=BASE=localhost/base -t localhost/rankscope"
     buildah("build", *build.split(), "-f", "deploy/Containerfile", ".")

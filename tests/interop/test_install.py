@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from harness import NOBODY, ROOT, require, require_root
-from packages import check_demo, make, package
+from packages import check_main_job, make, package
 from stacks import compile_c, total
 
 SLEEPER = """
@@ -54,7 +54,7 @@ def test_the_debian_package_installs_runs_and_purges(lab):
         "usr/share/zsh/vendor-completions/_rankscope",
         "usr/share/fish/vendor_completions.d/rankscope.fish",
     } <= files(root)
-    check_demo(lab, root / "usr")
+    check_main_job(lab, root / "usr/bin/rankscope")
     subprocess.run([*dpkg, "--purge", "rankscope"], check=True)
     assert all(name.startswith("var/lib/dpkg/") for name in files(root))
 
@@ -75,7 +75,7 @@ def unpacked(tarball, user_lab):
 def test_the_tarball_runs_through_a_link(user_lab, unpacked):
     link = user_lab.dir / "link"
     link.symlink_to(unpacked / "bin/rankscope")
-    check_demo(user_lab, unpacked, link)
+    check_main_job(user_lab, link)
 
     user_lab.binary = shutil.copy(unpacked / "bin/rankscope", user_lab.dir / "copy")
     assert "Keep the unpacked folder whole" in user_lab.run("--version", status=126).stderr
@@ -147,4 +147,4 @@ def test_a_build_from_a_git_url_outlives_its_clone(lab):
     jobs = f"-j{os.cpu_count()}"
     subprocess.run(["make", "-s", jobs, "-C", clone, "install", f"PREFIX={prefix}"], check=True)
     shutil.rmtree(clone)
-    check_demo(lab, prefix)
+    check_main_job(lab, prefix / "bin/rankscope")
