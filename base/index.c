@@ -48,6 +48,12 @@ void *index_find(const struct index *index, uint64_t key)
     return index->count ? probe(index, key)->pointer : NULL;
 }
 
+void index_prefetch(const struct index *index, uint64_t key)
+{
+    if (index->count)
+        __builtin_prefetch(&index->slots[home(index, key)]);
+}
+
 void index_set(struct index *index, uint64_t key, uint64_t value)
 {
     claim(index, key)->value = value;

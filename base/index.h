@@ -21,6 +21,9 @@ struct index {
 uint64_t index_get(const struct index *index, uint64_t key);
 void *index_find(const struct index *index, uint64_t key);
 
+/* Starts loading the key's slot. A loop over a large index runs faster with this a few ahead. */
+void index_prefetch(const struct index *index, uint64_t key);
+
 void index_set(struct index *index, uint64_t key, uint64_t value);
 void index_put(struct index *index, uint64_t key, void *pointer);
 void index_remove(struct index *index, uint64_t key);

@@ -20,6 +20,16 @@ static size_t seek(const struct rankset *set, int32_t rank)
 
 void rankset_add_range(struct rankset *set, int32_t first, int32_t last)
 {
+    /* Ranks mostly come in rising order. */
+    struct rank_range *top = set->ranges.count ? &set->ranges.items[set->ranges.count - 1] : NULL;
+    if (top && first >= top->first && first <= top->last + 1) {
+        top->last = MAX(top->last, last);
+        return;
+    }
+    if (!top || first > top->last) {
+        *ARRAY_PUSH(&set->ranges) = (struct rank_range){first, last};
+        return;
+    }
     size_t from = seek(set, first - 1), to = from, count = set->ranges.count;
     for (; to < count && set->ranges.items[to].first <= last + 1; to++) {
         first = MIN(first, set->ranges.items[to].first);

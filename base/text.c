@@ -62,7 +62,12 @@ static bool is_control(uint32_t c)
 
 void text_append_printable(struct buffer *out, const char *text)
 {
-    for (size_t at = 0, size = strlen(text); at < size;) {
+    size_t at = 0;
+    while (text[at] >= ' ' && text[at] <= '~')
+        at++;
+    if (at)
+        buffer_append(out, text, at);
+    for (size_t size = at + strlen(text + at); at < size;) {
         uint32_t character;
         at += text_decode(text + at, size - at, &character);
         if (is_control(character))

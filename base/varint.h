@@ -26,8 +26,13 @@ static inline void varint_append(struct buffer *out, uint64_t value)
 
 static inline uint64_t varint_read(struct cursor *in)
 {
-    if (in->size - in->at < 2 || (in->data[in->at] & in->data[in->at + 1] & 0x80))
-        return cursor_uleb(in);
+    if (in->size - in->at < 2 || (in->data[in->at] & in->data[in->at + 1] & 0x80)) {
+        struct cursor copy = *in; /* So that the caller's can stay in registers. */
+        uint64_t value = cursor_uleb(&copy);
+        in->at = copy.at;
+        in->failed = copy.failed;
+        return value;
+    }
     /* One or two bytes, without a branch that could not be predicted. */
     uint64_t low = in->data[in->at], high = in->data[in->at + 1], more = low >> 7;
     in->at += 1 + more;

@@ -34,7 +34,9 @@ __attribute__((format(printf, 1, 0))) static char *format_printable(const char *
 {
     char *raw;
     struct buffer text = {0};
-    if (vasprintf(&raw, format, arguments) >= 0) {
+    if (strcmp(format, "%s") == 0) { /* As for most cells of a table, which can have very many. */
+        text_append_printable(&text, va_arg(arguments, const char *));
+    } else if (vasprintf(&raw, format, arguments) >= 0) {
         text_append_printable(&text, raw);
         free(raw);
     }
@@ -96,7 +98,9 @@ static size_t character_width(uint32_t character)
 static size_t measure(const char *text, size_t limit, size_t *width)
 {
     size_t at = 0, size = strlen(text);
-    for (*width = 0; at < size;) {
+    while (at < limit && (signed char)text[at] > 0)
+        at++;
+    for (*width = at; at < size;) {
         uint32_t character;
         size_t length = text_decode(text + at, size - at, &character);
         size_t columns = character_width(character);
@@ -175,7 +179,8 @@ void grid_print(struct grid *grid, struct output *out)
         size_t padding = widths[column] - MIN(width, widths[column]);
         owed += cell->alignment == ALIGN_RIGHT ? padding : 0;
         if (*cell->text) {
-            buffer_printf(&out->text, "%*s", (int)owed, "");
+            memset(buffer_reserve(&out->text, owed), ' ', owed);
+            buffer_commit(&out->text, owed);
             append_styled(out, cell->style, cell->text);
             owed = 0;
         }

@@ -7,12 +7,15 @@ void batch_free(struct batch *batch)
     free(batch->processes.items);
     free(batch->threads.items);
     free(batch->samples.items);
-    for (size_t i = 0; i < batch->series.count; i++)
+    for (size_t i = 0; !batch->pool.blocks && i < batch->series.count; i++)
         series_clear(&batch->series.items[i]);
     free(batch->series.items);
-    for (size_t i = 0; i < batch->events.count; i++)
+    for (size_t i = 0; !batch->pool.blocks && i < batch->events.count; i++)
         event_clear(&batch->events.items[i]);
     free(batch->events.items);
     dictionary_free(&batch->dictionary);
+    pool_free(&batch->pool);
+    buffer_free(&batch->packed_samples);
+    buffer_free(&batch->packed_series);
     free(batch);
 }

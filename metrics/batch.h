@@ -1,6 +1,8 @@
 /* What one host saw in one closed window. A batch is complete in itself, and never changes. */
 #pragma once
 
+#include "base/buffer.h"
+#include "base/pool.h"
 #include "metrics/dictionary.h"
 #include "metrics/event.h"
 #include "metrics/process.h"
@@ -56,6 +58,11 @@ struct batch {
     ARRAY(struct event) events;
     struct dictionary
         dictionary; /* From the sampler, every stack; from the wire, those asked for. */
+
+    /* Only after batch_view. */
+    struct pool pool;                            /* Holds what series and events point to. */
+    struct buffer packed_samples, packed_series; /* As they came, and as the store keeps them. */
+    size_t first_packed_series;                  /* Those before it are a daemon's own. */
 };
 
 /* Frees a batch made with NEW. */

@@ -61,32 +61,34 @@ static void add_profile(struct builder *builder, const struct profile *profile, 
     free(calls);
 }
 
-static int compare_by_label(const void *left, const void *right, void *tree)
-{
-    return strcmp(calltree_label(tree, *(const uint32_t *)left)->text,
-                  calltree_label(tree, *(const uint32_t *)right)->text);
-}
+struct sort_key {
+    uint32_t at, parent;
+    double share; /* 0 when ordering by label. */
+    const char *label;
+};
 
-static int compare_by_share(const void *left, const void *right, void *context)
+static int compare_calls(const void *left, const void *right)
 {
-    const struct calltree *tree = context;
-    double a = calltree_larger_share(tree, tree->calls.items[*(const uint32_t *)left].total);
-    double b = calltree_larger_share(tree, tree->calls.items[*(const uint32_t *)right].total);
-    return a != b ? COMPARE(b, a) : compare_by_label(left, right, context);
+    const struct sort_key *a = left, *b = right;
+    if (a->parent != b->parent)
+        return COMPARE(a->parent, b->parent);
+    return a->share != b->share ? COMPARE(b->share, a->share) : strcmp(a->label, b->label);
 }
 
 static void link_calls(struct calltree *tree, enum call_order order)
 {
     size_t count = tree->calls.count - 1;
-    uint32_t *sorted = xcalloc(count + 1, sizeof(*sorted));
-    for (size_t i = 0; i < count; i++)
-        sorted[i] = (uint32_t)i + 1;
-    qsort_r(sorted, count, sizeof(*sorted),
-            order == ORDER_BY_LABEL ? compare_by_label : compare_by_share, tree);
+    struct sort_key *sorted = xcalloc(count + 1, sizeof(*sorted));
+    for (uint32_t at = 1; at <= count; at++) {
+        const struct call *call = &tree->calls.items[at];
+        double share = order == ORDER_BY_LABEL ? 0 : calltree_larger_share(tree, call->total);
+        sorted[at - 1] = (struct sort_key){at, call->parent, share, calltree_label(tree, at)->text};
+    }
+    qsort(sorted, count, sizeof(*sorted), compare_calls);
     while (count--) {
-        struct call *call = &tree->calls.items[sorted[count]];
+        struct call *call = &tree->calls.items[sorted[count].at];
         call->next_sibling = tree->calls.items[call->parent].first_child;
-        tree->calls.items[call->parent].first_child = sorted[count];
+        tree->calls.items[call->parent].first_child = sorted[count].at;
     }
     free(sorted);
 }

@@ -94,15 +94,57 @@ static void free_stacks(struct profile *profile)
     dictionary_free(&profile->dictionary);
 }
 
+struct folder {
+    const struct dictionary *from;
+    struct dictionary *to;
+    bool *has_python; /* These two are by position plus one. */
+    uint64_t *ids;
+};
+
+/* Below two frames that are not the interpreter's, nothing changes how those above are folded. */
+static bool continues_caller(const struct folder *folder, const struct stack *stack)
+{
+    const struct dictionary *from = folder->from;
+    return folder->has_python[stack->parent] && !from->frames.items[stack->frame]->interpreter &&
+           !from->frames.items[from->stacks.items[stack->parent - 1].frame]->interpreter;
+}
+
+static uint64_t fold(struct folder *folder, uint64_t id)
+{
+    const struct dictionary *from = folder->from;
+    uint32_t below[STACK_DEPTH_MAX], at = (uint32_t)index_get(&from->stack_positions, id);
+    size_t count = 0;
+    while (at && !folder->ids[at] && count < STACK_DEPTH_MAX &&
+           continues_caller(folder, &from->stacks.items[at - 1])) {
+        below[count++] = at;
+        at = from->stacks.items[at - 1].parent;
+    }
+    if (at && !folder->ids[at]) {
+        struct frame *frames[STACK_DEPTH_MAX];
+        size_t depth = dictionary_expand(from, from->stacks.items[at - 1].id, frames);
+        folder->ids[at] = dictionary_add(folder->to, frames, plumbing_fold(frames, depth));
+    }
+    for (id = folder->ids[at]; count--;) {
+        struct frame *frame = from->frames.items[from->stacks.items[below[count] - 1].frame];
+        id = folder->ids[below[count]] = dictionary_extend(folder->to, id, frame);
+    }
+    return id;
+}
+
 void profile_fold_plumbing(struct profile *profile)
 {
     struct profile folded = {0};
     struct index new_ids = {0};
-    struct frame *frames[STACK_DEPTH_MAX];
+    const struct dictionary *from = &profile->dictionary;
+    struct folder folder = {from, &folded.dictionary, xcalloc(from->stacks.count + 1, sizeof(bool)),
+                            xcalloc(from->stacks.count + 1, sizeof(uint64_t))};
+    for (size_t i = 0; i < from->stacks.count; i++)
+        folder.has_python[i + 1] =
+            folder.has_python[from->stacks.items[i].parent] ||
+            from->frames.items[from->stacks.items[i].frame]->kind == FRAME_PYTHON;
     for (size_t i = 0; i < profile->stacks.count; i++) {
         const struct profile_stack *stack = &profile->stacks.items[i];
-        size_t depth = dictionary_expand(&profile->dictionary, stack->id, frames);
-        uint64_t id = dictionary_add(&folded.dictionary, frames, plumbing_fold(frames, depth));
+        uint64_t id = fold(&folder, stack->id);
         struct profile_stack *merged = profile_stack(&folded, id);
         merged->value += stack->value;
         rankset_add_all(&merged->ranks, &stack->ranks);
@@ -111,6 +153,8 @@ void profile_fold_plumbing(struct profile *profile)
     }
     breakdown_rename_stacks(&profile->breakdown, &new_ids);
     index_free(&new_ids);
+    free(folder.has_python);
+    free(folder.ids);
     free_stacks(profile);
     profile->stacks = folded.stacks;
     profile->stack_positions = folded.stack_positions;
@@ -162,15 +206,20 @@ void profile_name_ranks(const struct profile *profile, struct buffer *out)
 uint64_t profile_truncated(const struct profile *profile)
 {
     const struct dictionary *dictionary = &profile->dictionary;
-    uint64_t value = 0;
-    for (size_t i = 0; i < profile->stacks.count; i++) {
-        const struct stack *stack = dictionary_find(dictionary, profile->stacks.items[i].id);
-        while (stack->parent)
-            stack = &dictionary->stacks.items[stack->parent - 1];
-        const struct frame *root = dictionary->frames.items[stack->frame];
-        if (root->kind == FRAME_NOTE && strcmp(root->name, NOTE_TRUNCATED) == 0)
-            value += profile->stacks.items[i].value;
+    bool *truncated =
+        xcalloc(dictionary->stacks.count + 1, sizeof(*truncated)); /* Like `parent`. */
+    for (size_t i = 0; i < dictionary->stacks.count; i++) {
+        const struct stack *stack = &dictionary->stacks.items[i];
+        const struct frame *frame = dictionary->frames.items[stack->frame];
+        truncated[i + 1] = stack->parent
+                               ? truncated[stack->parent]
+                               : frame->kind == FRAME_NOTE && !strcmp(frame->name, NOTE_TRUNCATED);
     }
+    uint64_t value = 0;
+    for (size_t i = 0; i < profile->stacks.count; i++)
+        if (truncated[index_get(&dictionary->stack_positions, profile->stacks.items[i].id)])
+            value += profile->stacks.items[i].value;
+    free(truncated);
     return value;
 }
 

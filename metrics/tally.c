@@ -1,5 +1,7 @@
 #include "metrics/tally.h"
 
+#define AHEAD ((size_t)8)
+
 static void add(struct amount *sum, struct amount amount)
 {
     sum->count += amount.count;
@@ -41,6 +43,23 @@ void tally_note_ranks(struct tally_stack *stack, struct rank_range range, bool w
     stack->widened = widened || stack->ranks.ranges.count > TALLY_RANGES_MAX;
     if (stack->widened)
         rankset_free(&stack->ranks);
+}
+
+void tally_add_rows(const struct tally_row *rows, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (i + 2 * AHEAD < count)
+            index_prefetch(&rows[i + 2 * AHEAD].tally->stack_positions, rows[i + 2 * AHEAD].id);
+        if (i + AHEAD < count) {
+            const struct tally *tally = rows[i + AHEAD].tally;
+            uint64_t position = index_get(&tally->stack_positions, rows[i + AHEAD].id);
+            if (position)
+                __builtin_prefetch(&tally->stacks.items[position - 1].hull);
+        }
+        struct tally_stack *stack = tally_add_stack(rows[i].tally, rows[i].id, rows[i].amount);
+        if (rows[i].rank >= 0)
+            tally_note_ranks(stack, (struct rank_range){rows[i].rank, rows[i].rank}, false);
+    }
 }
 
 void tally_to_profile(const struct tally *tally, const struct rankset *excluded,

@@ -39,6 +39,16 @@ struct tally {
 struct tally_stack *tally_add_stack(struct tally *tally, uint64_t id, struct amount amount);
 void tally_add_rank(struct tally *tally, int32_t rank, struct amount amount);
 
+struct tally_row {
+    struct tally *tally;
+    uint64_t id;
+    struct amount amount;
+    int32_t rank; /* It had the stack. -1 notes none. */
+};
+
+/* Adds many stacks, faster than one by one: their waits for memory overlap. */
+void tally_add_rows(const struct tally_row *rows, size_t count);
+
 /* Notes that these ranks had the stack: all of them, or if `widened` only some. */
 void tally_note_ranks(struct tally_stack *stack, struct rank_range range, bool widened);
 

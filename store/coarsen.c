@@ -170,7 +170,7 @@ bool coarsen_step(struct store *store, struct coarsening *coarsening, uint64_t u
             merger.label = (struct window_label){cell->job, merger.host, column_int32(row, 1)};
         }
         sqlite3_reset(row);
-        if (window_load(store, id, &window))
+        if (window_view(store, id, &window))
             merge(&merger, &window);
         window_delete(store, id);
     }

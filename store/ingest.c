@@ -62,6 +62,8 @@ static bool find_new_stacks(struct store *store, const struct batch *batch, stru
     for (size_t i = 0; i < batch->samples.count; i++) {
         const struct sample *sample = &batch->samples.items[i];
         uint64_t id = sample->stack_id;
+        index_prefetch(&store->sampled,
+                       batch->samples.items[MIN(i + 16, batch->samples.count - 1)].stack_id);
         if (index_get(&store->sampled, id))
             continue;
         index_put(unseen, hash_pair(id, process_of(batch, sample)), (void *)sample);
@@ -95,6 +97,7 @@ static void save_windows(struct store *store, const char *host, const struct bat
         .threads = {batch->threads.items, batch->threads.count, 0},
         .samples = {batch->samples.items, batch->samples.count, 0},
         .series = {batch->series.items, batch->series.count, 0},
+        .source = batch,
     };
     for (size_t i = 0; i < batch->processes.count; i++) {
         const struct batch_process *entry = &batch->processes.items[i];

@@ -2,6 +2,8 @@
 #include "base/text.h"
 #include "store/jobs.h"
 
+#include <string.h>
+
 static int32_t column_or_unknown(sqlite3_stmt *row, int column)
 {
     return sqlite3_column_type(row, column) == SQLITE_NULL ? -1 : column_int32(row, column);
@@ -21,15 +23,17 @@ static void read_ending(struct store *store, struct process *process)
 
 static void list_ranks(struct store *store, int64_t id, struct stored_job *job)
 {
-    /* With one max(), SQLite takes the plain columns from the row that has it. */
-    sqlite3_stmt *row = SELECT(
-        store,
-        "SELECT p.id, seat, pid, naming, rank, local_rank, world_size, wait_status, start_ns,"
-        "  end_ns, given_name, container, executable, agent, host, sum(samples),"
-        "  sum(lost_samples), max(iif(role = ?1, start_ns, NULL)) AS newest, step, phase"
-        "  FROM raw_processes p JOIN raw_jobs j ON j.id = p.job WHERE job = ?2 AND attempt = ?3"
-        "  GROUP BY rank HAVING newest IS NOT NULL ORDER BY rank",
-        INT(ROLE_RANK), INT(id), INT(job->attempt));
+    char given_name[JOB_NAME_MAX] = "";
+    sqlite3_stmt *row = SELECT(store, "SELECT given_name FROM raw_jobs WHERE id = ?", INT(id));
+    if (database_next(store, row))
+        TEXT_COPY(given_name, column_text(row, 0));
+    /* In the index's order, since SQL's grouping would sort every column. */
+    row =
+        SELECT(store,
+               "SELECT id, seat, pid, naming, rank, local_rank, world_size, wait_status, start_ns,"
+               "  end_ns, container, executable, agent, host, samples, lost_samples, step, phase"
+               "  FROM raw_processes WHERE job = ? AND role = ? AND attempt = ? ORDER BY rank",
+               INT(id), INT(ROLE_RANK), INT(job->attempt));
     while (database_next(store, row)) {
         if (column_uint(row, 3) >= JOB_NAMINGS || column_uint(row, 4) > RANK_MAX) {
             database_fail_damaged(store, "a process has an impossible rank");
@@ -37,7 +41,14 @@ static void list_ranks(struct store *store, int64_t id, struct stored_job *job)
         }
         if (column_int(row, 4) >= job->world_size)
             break; /* It belongs to an earlier, larger run. */
-        struct stored_rank *rank = ARRAY_PUSH(&job->ranks);
+        struct stored_rank *rank =
+            job->ranks.count ? &job->ranks.items[job->ranks.count - 1] : NULL;
+        if (!rank || rank->process.rank != column_int(row, 4))
+            rank = ARRAY_PUSH(&job->ranks);
+        rank->samples += column_uint(row, 14);
+        rank->lost_samples += column_uint(row, 15);
+        if (column_uint(row, 8) < rank->process.start_ns)
+            continue; /* An earlier holder of the rank. */
         rank->process = (struct process){
             .id = column_uint(row, 0),
             .seat = column_uint(row, 1),
@@ -52,18 +63,37 @@ static void list_ranks(struct store *store, int64_t id, struct stored_job *job)
             .start_ns = column_uint(row, 8),
             .end_ns = column_uint(row, 9),
         };
-        TEXT_COPY(rank->process.job, column_text(row, 10));
-        TEXT_COPY(rank->process.container, column_text(row, 11));
-        TEXT_COPY(rank->process.executable, column_text(row, 12));
-        rank->agent_id = column_uint(row, 13);
-        TEXT_COPY(rank->host, column_text(row, 14));
-        rank->samples = column_uint(row, 15);
-        rank->lost_samples = column_uint(row, 16);
-        rank->position.has_step = sqlite3_column_type(row, 18) != SQLITE_NULL;
-        rank->position.step = column_uint(row, 18);
-        TEXT_COPY(rank->position.phase, column_text(row, 19));
+        memcpy(rank->process.job, given_name, sizeof(given_name));
+        TEXT_COPY(rank->process.container, column_text(row, 10));
+        TEXT_COPY(rank->process.executable, column_text(row, 11));
+        rank->agent_id = column_uint(row, 12);
+        TEXT_COPY(rank->host, column_text(row, 13));
+        rank->position.has_step = sqlite3_column_type(row, 16) != SQLITE_NULL;
+        rank->position.step = column_uint(row, 16);
+        TEXT_COPY(rank->position.phase, column_text(row, 17));
         if (rank->process.end_ns)
             read_ending(store, &rank->process);
+    }
+}
+
+static int compare_rank(const void *number, const void *rank)
+{
+    return COMPARE(*(const int32_t *)number, ((const struct stored_rank *)rank)->process.rank);
+}
+
+static void count_workers(struct store *store, int64_t id, struct stored_job *job)
+{
+    sqlite3_stmt *row = SELECT(store,
+                               "SELECT rank, samples, lost_samples FROM raw_processes"
+                               "  WHERE job = ? AND role = ? AND attempt = ?",
+                               INT(id), INT(ROLE_WORKER), INT(job->attempt));
+    while (job->ranks.count && database_next(store, row)) {
+        struct stored_rank *rank = bsearch(&(int32_t){column_int32(row, 0)}, job->ranks.items,
+                                           job->ranks.count, sizeof(*rank), compare_rank);
+        if (rank) {
+            rank->samples += column_uint(row, 1);
+            rank->lost_samples += column_uint(row, 2);
+        }
     }
 }
 
@@ -74,6 +104,7 @@ static void list_job(struct store *store, int64_t id, const char *name,
     TEXT_COPY(job->name, name);
     job->world_size = jobs_world_size(store, id, &job->attempt);
     list_ranks(store, id, job);
+    count_workers(store, id, job);
 }
 
 static void list_agents(struct store *store, struct store_listing *listing)

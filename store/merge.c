@@ -16,7 +16,7 @@ static void add_rollups(struct reading *reading, const struct sources *sources,
         reading_limit(reading, summary_size(summary), limit, things);
     }
     for (size_t i = 0; i < sources->surplus.ids.count && reading_may_go_on(reading); i++)
-        if (window_load(reading->store, sources->surplus.ids.items[i], &reading->window))
+        if (window_view(reading->store, sources->surplus.ids.items[i], &reading->window))
             summary_subtract_samples(summary, &reading->window, &sources->excluded_ranks);
 }
 
@@ -80,9 +80,9 @@ int store_read_profile(struct store *store, const struct profile_request *reques
     fill_profile(&summary, &sources.excluded, profile);
     summary_clear(&summary);
     sources_clear(&sources);
-    for (size_t i = 0; i < profile->stacks.count && reading_may_go_on(&reading); i++)
-        if (!stacks_load(store, &profile->dictionary, profile->stacks.items[i].id))
-            database_fail_damaged(store, "a sampled stack is missing or altered");
+    if (reading_may_go_on(&reading) && !stacks_load_all(store, profile))
+        database_fail_damaged(store, "a sampled stack is missing or altered");
+    reading_may_go_on(&reading);
     int rc = reading_end(&reading, err);
     if (rc < 0) {
         profile_clear(profile);

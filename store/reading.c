@@ -71,7 +71,7 @@ bool reading_may_go_on(struct reading *reading)
 bool reading_next(struct reading *reading)
 {
     return reading->next_window < reading->windows.ids.count && reading_may_go_on(reading) &&
-           window_load(reading->store, reading->windows.ids.items[reading->next_window++],
+           window_view(reading->store, reading->windows.ids.items[reading->next_window++],
                        &reading->window);
 }
 

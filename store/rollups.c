@@ -56,7 +56,11 @@ void rollups_find_due(struct store *store, uint64_t now_ns, struct index *counts
         struct period cell = waiting.list.items[i];
         uint64_t key = key_of(cell), count = index_get(&now, key);
         bool worth = count >= WINDOWS_WORTH_ROLLING || tier_at(cell.start_ns, now_ns)->always;
-        if (worth && (count == index_get(counts, key) || count >= 8 * (uint64_t)WINDOWS_PER_ROLL)) {
+        /* While agents catch up, a cell keeps filling for long, and readers pay for its backlog. */
+        bool overdue =
+            count >= WINDOWS_PER_ROLL / 4 && cell.start_ns + 3 * tiers[0].span_ns < now_ns;
+        if (worth && (count == index_get(counts, key) || overdue ||
+                      count >= 8 * (uint64_t)WINDOWS_PER_ROLL)) {
             *ARRAY_PUSH(&due->list) = cell;
             index_set(&chosen, key, 1);
         }
@@ -176,7 +180,7 @@ bool rollups_roll(struct store *store, struct period cell)
     struct window window = {0};
     struct index ranks = {0};
     for (size_t i = 0; i < backlog.ids.count; i++) {
-        if (!window_load(store, backlog.ids.items[i], &window))
+        if (!window_view(store, backlog.ids.items[i], &window))
             break;
         learn_ranks(store, cell.job, &window, &ranks);
         summary_add_window(&summary, &window, &ranks);

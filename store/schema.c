@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <unistd.h>
 
 #define APPLICATION_ID 0x726b7363 /* "rksc" */
 
@@ -229,6 +230,11 @@ int schema_prepare(struct store *store, struct error *err)
     int64_t application = EXECUTE(store, "PRAGMA application_id");
     int64_t version = EXECUTE(store, "PRAGMA user_version");
     bool empty = !EXECUTE(store, "SELECT count(*) FROM sqlite_schema");
+    /* SQLite takes a file that was cut to nothing for a new one. The lock's size tells them apart.
+     */
+    bool was_made = store->lock_fd >= 0 && lseek(store->lock_fd, 0, SEEK_END) > 0;
+    if (empty && was_made)
+        database_fail_damaged(store, "it has been emptied");
     if (store->failure)
         return database_end(store, err);
     if (version < 0 || (application != APPLICATION_ID && !empty)) {
@@ -249,5 +255,12 @@ int schema_prepare(struct store *store, struct error *err)
                                "PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -65536");
     if (version < (int64_t)LENGTH(steps))
         migrate(store, version);
-    return database_end(store, err);
+    int rc = database_end(store, err);
+    if (rc < 0 || was_made || store->read_only_file)
+        return rc;
+    database_script(store, "PRAGMA wal_checkpoint(TRUNCATE)");
+    rc = database_end(store, err);
+    if (rc == 0 && ftruncate(store->lock_fd, 1) < 0)
+        return fail(err, -errno, "cannot write the lock beside %s", store->path);
+    return rc;
 }

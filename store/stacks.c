@@ -74,18 +74,37 @@ static struct frame *load_frame(struct store *store, const struct dictionary *di
     });
 }
 
-bool stacks_load(struct store *store, struct dictionary *dictionary, uint64_t id)
+/* The whole table, which is quicker to read through than to search a large part of. */
+struct links {
+    ARRAY(uint64_t) pairs; /* A parent and a frame. */
+    struct index ends;     /* From an id to where its pair ends. */
+};
+
+static bool find_link(struct store *store, const struct links *links, uint64_t *id, uint64_t *frame)
+{
+    if (links) {
+        uint64_t end = index_get(&links->ends, *id);
+        *id = end ? links->pairs.items[end - 2] : 0;
+        *frame = end ? links->pairs.items[end - 1] : 0;
+        return end;
+    }
+    sqlite3_stmt *row =
+        SELECT(store, "SELECT parent, frame FROM raw_stacks WHERE id = ?", INT(*id));
+    if (!database_next(store, row))
+        return false;
+    *id = column_uint(row, 0);
+    *frame = column_uint(row, 1);
+    return true;
+}
+
+static bool load(struct store *store, const struct links *links, struct dictionary *dictionary,
+                 uint64_t id)
 {
     uint64_t frame_ids[STACK_DEPTH_MAX], at = id;
     size_t count = 0;
-    while (at && !dictionary_find(dictionary, at) && count < STACK_DEPTH_MAX) {
-        sqlite3_stmt *row =
-            SELECT(store, "SELECT parent, frame FROM raw_stacks WHERE id = ?", INT(at));
-        if (!database_next(store, row))
+    while (at && !dictionary_find(dictionary, at) && count < STACK_DEPTH_MAX)
+        if (!find_link(store, links, &at, &frame_ids[count++]))
             return false;
-        at = column_uint(row, 0);
-        frame_ids[count++] = column_uint(row, 1);
-    }
     while (count) {
         struct frame *frame = load_frame(store, dictionary, frame_ids[--count]);
         if (!frame)
@@ -94,4 +113,33 @@ bool stacks_load(struct store *store, struct dictionary *dictionary, uint64_t id
         frame_release(frame);
     }
     return id && at == id; /* An id is a hash of the content, so this checks all of it. */
+}
+
+bool stacks_load(struct store *store, struct dictionary *dictionary, uint64_t id)
+{
+    return load(store, NULL, dictionary, id);
+}
+
+bool stacks_load_all(struct store *store, struct profile *profile)
+{
+    size_t wanted = profile->stacks.count;
+    size_t stored = wanted < 1000 ? 0 : (size_t)EXECUTE(store, "SELECT count(*) FROM raw_stacks");
+    struct links links = {0};
+    if (stored && stored <= 6 * wanted) {
+        index_reserve(&links.ends, stored);
+        sqlite3_stmt *row = SELECT(store, "SELECT id, parent, frame FROM raw_stacks");
+        while (database_next(store, row)) {
+            *ARRAY_PUSH(&links.pairs) = column_uint(row, 1);
+            *ARRAY_PUSH(&links.pairs) = column_uint(row, 2);
+            index_set(&links.ends, column_uint(row, 0), links.pairs.count);
+        }
+    }
+    bool whole = true;
+    index_reserve(&profile->dictionary.stack_positions, wanted);
+    for (size_t i = 0; whole && i < wanted && !atomic_load(&store->cancelled); i++)
+        whole = load(store, links.pairs.count ? &links : NULL, &profile->dictionary,
+                     profile->stacks.items[i].id);
+    free(links.pairs.items);
+    index_free(&links.ends);
+    return whole;
 }

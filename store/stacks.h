@@ -13,3 +13,6 @@ bool stacks_save(struct store *store, const struct dictionary *dictionary, uint6
 
 /* Adds a stored stack to `dictionary`. Returns false if there is none with this id. */
 bool stacks_load(struct store *store, struct dictionary *dictionary, uint64_t id);
+
+/* The same for every stack of a profile. */
+bool stacks_load_all(struct store *store, struct profile *profile);

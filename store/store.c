@@ -36,7 +36,14 @@ static int check_file(struct store *store, const char *directory, enum store_mod
 {
     /* This avoids open(), since closing any descriptor would drop the process's POSIX locks. */
     int rc = 0;
-    if (mode == STORE_WRITE && mknod(store->path, S_IFREG | 0600, 0) < 0 && errno != EEXIST)
+    if (mode == STORE_WRITE && access(store->path, F_OK) < 0) {
+        /* Removing the store is how a user asks for a new one: see schema_prepare. */
+        char *lock = xasprintf("%s/store.lock", directory);
+        if (truncate(lock, 0) < 0 && errno != ENOENT)
+            rc = -errno;
+        free(lock);
+    }
+    if (!rc && mode == STORE_WRITE && mknod(store->path, S_IFREG | 0600, 0) < 0 && errno != EEXIST)
         rc = -errno;
     if (!rc && access(store->path, mode == STORE_WRITE ? R_OK | W_OK : R_OK) < 0)
         rc = -errno;

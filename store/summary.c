@@ -51,6 +51,7 @@ static bool add_samples(struct summary *summary, const struct window *window,
     size_t count = window->threads.count * ORIGINS;
     struct strand *strands = xcalloc(count, sizeof(*strands));
     bool used = false;
+    struct tally_row *rows = xrealloc(NULL, window->samples.count, sizeof(*rows)), *row = rows;
     for (size_t i = 0; i < window->samples.count; i++) {
         const struct sample *sample = &window->samples.items[i];
         struct strand *strand = &strands[sample->thread * ORIGINS + sample->origin];
@@ -68,10 +69,11 @@ static bool add_samples(struct summary *summary, const struct window *window,
         struct amount amount = {sign * sample->count, sign * profile_value(PROFILE_WALL, sample)};
         strand->amount.count += amount.count;
         strand->amount.us += amount.us;
-        struct tally_stack *stack = tally_add_stack(strand->tally, sample->stack_id, amount);
-        if (sign == 1)
-            tally_note_ranks(stack, (struct rank_range){strand->rank, strand->rank}, false);
+        *row++ = (struct tally_row){strand->tally, sample->stack_id, amount,
+                                    sign == 1 ? strand->rank : -1};
     }
+    tally_add_rows(rows, (size_t)(row - rows));
+    free(rows);
     for (size_t i = 0; i < count; i++)
         if (strands[i].tally)
             tally_add_rank(strands[i].tally, strands[i].rank, strands[i].amount);

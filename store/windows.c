@@ -50,11 +50,8 @@ static bool encode_samples(const struct window *window, const struct index *jobs
         const struct batch_thread *thread = &window->threads.items[i];
         if (!belongs(jobs, thread->process_id, job))
             continue;
-        struct buffer *fields = list_add(&threads, 4);
-        pack_uint(fields, thread->process_id);
-        pack_int(fields, thread->tid);
-        pack_text(fields, thread->name);
-        pack_text(fields, thread->phase);
+        pack_batch_thread(&threads.items, thread);
+        threads.count++;
         positions[i] = threads.count;
     }
     struct sample *samples = xrealloc(NULL, window->samples.count, sizeof(*samples));
@@ -90,34 +87,56 @@ static bool encode_series(const struct window *window, const struct index *jobs,
     return series.count;
 }
 
-static int decode(const struct buffer *bytes, struct window *window)
+static int decode(const struct buffer *bytes, bool pooled, struct window *window)
 {
     struct document document;
     struct record top = document_open(&document, bytes->data, bytes->size);
+    document.pool = pooled ? &window->pool : NULL;
     for (struct record list = record_array(&top); record_more(&list);) {
         struct record fields = record_array(&list);
         struct window_loss *loss = ARRAY_PUSH(&window->losses);
         loss->process_id = record_uint(&fields);
         loss->samples = record_uint(&fields);
     }
-    for (struct record list = record_array(&top); record_more(&list);) {
-        struct record fields = record_array(&list);
-        struct batch_thread *thread = ARRAY_PUSH(&window->threads);
-        thread->process_id = record_uint(&fields);
-        thread->tid = record_int32(&fields);
-        RECORD_TEXT(&fields, thread->name);
-        RECORD_TEXT(&fields, thread->phase);
-    }
+    for (struct record list = record_array(&top); record_more(&list);)
+        unpack_batch_thread(&list, ARRAY_PUSH(&window->threads));
     window->samples.items = unpack_samples(&top, window->threads.count, &window->samples.count);
     for (struct record list = record_array(&top); record_more(&list);)
         unpack_series(&list, ARRAY_PUSH(&window->series));
     return document_close(&document);
 }
 
+/* The blob that the agent sent, if it has exactly the job's rows. Otherwise NULL. */
+static const struct buffer *ready_blob(const struct window *window, enum window_content content,
+                                       const struct index *jobs, uint64_t job)
+{
+    const struct batch *batch = window->source;
+    if (!batch)
+        return NULL;
+    bool exact = true;
+    if (content == WINDOW_SERIES) {
+        for (size_t i = 0; i < window->series.count; i++)
+            exact &= belongs(jobs, window->series.items[i].process_id, job) ==
+                     (i >= batch->first_packed_series);
+        return exact && batch->packed_series.size ? &batch->packed_series : NULL;
+    }
+    for (size_t i = 0; i < window->losses.count; i++)
+        exact &= belongs(jobs, window->losses.items[i].process_id, job);
+    for (size_t i = 0; i < window->threads.count; i++)
+        exact &= belongs(jobs, window->threads.items[i].process_id, job);
+    return exact && window->samples.count && batch->packed_samples.size ? &batch->packed_samples
+                                                                        : NULL;
+}
+
 /* Returns whether any row belongs to the job. */
 static bool encode(const struct window *window, enum window_content content,
                    const struct index *jobs, int64_t job, struct buffer *blob)
 {
+    const struct buffer *ready = ready_blob(window, content, jobs, (uint64_t)job);
+    if (ready) {
+        buffer_append(blob, ready->data, ready->size);
+        return true;
+    }
     struct buffer plain = {0};
     bool any = (content == WINDOW_SAMPLES ? encode_samples : encode_series)(window, jobs,
                                                                             (uint64_t)job, &plain);
@@ -191,7 +210,7 @@ void window_delete(struct store *store, int64_t id)
     EXECUTE(store, "DELETE FROM raw_windows WHERE id = ?", INT(id));
 }
 
-bool window_load(struct store *store, int64_t id, struct window *window)
+static bool load(struct store *store, int64_t id, bool pooled, struct window *window)
 {
     window_clear(window);
     sqlite3_stmt *row = SELECT(
@@ -205,7 +224,7 @@ bool window_load(struct store *store, int64_t id, struct window *window)
         const void *blob = sqlite3_column_blob(row, 3);
         size_t size = (size_t)sqlite3_column_bytes(row, 3);
         loaded = blob && decompress_append(&plain, blob, size, WINDOW_BYTES_MAX) == 0 &&
-                 decode(&plain, window) == 0;
+                 decode(&plain, pooled, window) == 0;
     }
     sqlite3_reset(row);
     buffer_free(&plain);
@@ -214,13 +233,24 @@ bool window_load(struct store *store, int64_t id, struct window *window)
     return loaded;
 }
 
+bool window_load(struct store *store, int64_t id, struct window *window)
+{
+    return load(store, id, false, window);
+}
+
+bool window_view(struct store *store, int64_t id, struct window *window)
+{
+    return load(store, id, true, window);
+}
+
 void window_clear(struct window *window)
 {
     free(window->losses.items);
     free(window->threads.items);
     free(window->samples.items);
-    for (size_t i = 0; i < window->series.count; i++)
+    for (size_t i = 0; !window->pool.blocks && i < window->series.count; i++)
         series_clear(&window->series.items[i]);
+    pool_free(&window->pool);
     free(window->series.items);
     *window = (struct window){0};
 }

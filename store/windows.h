@@ -29,6 +29,8 @@ struct window {
     ARRAY(struct batch_thread) threads;
     ARRAY(struct sample) samples;
     ARRAY(struct series) series;
+    struct pool pool;           /* After window_view, it holds what the series point to. */
+    const struct batch *source; /* When saving: the batch that lent these rows, or NULL. */
 };
 
 struct window_label {
@@ -53,6 +55,9 @@ void window_delete(struct store *store, int64_t id);
 
 /* Replaces `window` with a stored one. Returns false on failure. */
 bool window_load(struct store *store, int64_t id, struct window *window);
+
+/* The same but faster, for a caller that takes no series out of the window and adds none. */
+bool window_view(struct store *store, int64_t id, struct window *window);
 
 void window_clear(struct window *window);
 

@@ -6,6 +6,9 @@
 #include "wire/values.h"
 #include "wire/vitals_codec.h"
 
+#include <errno.h>
+#include <zstd.h>
+
 /* A one-byte record unpacks to hundreds of bytes, so these lists have limits of their own. */
 #define PROCESSES_MAX (1u << 17)
 #define THREADS_MAX (1u << 20)
@@ -109,6 +112,63 @@ int pulse_report_decode(struct span bytes, struct pulse_report *report)
     return document_close(&document);
 }
 
+/*
+ * A batch is up to three compressed records in a row. The first has the processes, the events and
+ * the daemon's own series. The others, one of samples and one of series, are in the form of a
+ * stored window, [losses, threads, samples, series], so that the coordinator need not pack them
+ * anew.
+ */
+static void append_samples(const struct batch *batch, struct buffer *out)
+{
+    struct buffer plain = {0};
+    size_t losses = 0;
+    for (size_t i = 0; i < batch->processes.count; i++)
+        losses += batch->processes.items[i].lost_samples > 0;
+    pack_array(&plain, 3);
+    pack_array(&plain, losses);
+    for (size_t i = 0; i < batch->processes.count; i++) {
+        const struct batch_process *entry = &batch->processes.items[i];
+        if (!entry->lost_samples)
+            continue;
+        pack_array(&plain, 2);
+        pack_uint(&plain, entry->process.id);
+        pack_uint(&plain, entry->lost_samples);
+    }
+    pack_array(&plain, batch->threads.count);
+    for (size_t i = 0; i < batch->threads.count; i++)
+        pack_batch_thread(&plain, &batch->threads.items[i]);
+    pack_samples(&plain, batch->samples.items, batch->samples.count, batch->period_ns);
+    packed_seal(&plain, out);
+}
+
+/* Packs the series of the daemon, or those of everyone else. Returns how many. */
+static size_t pack_series_of(struct buffer *out, const struct batch *batch, bool of_daemon)
+{
+    uint64_t daemon = 0;
+    for (size_t i = 0; i < batch->processes.count; i++)
+        if (!strcmp(batch->processes.items[i].process.job, MESH_JOB))
+            daemon = batch->processes.items[i].process.id;
+    size_t count = 0;
+    for (size_t i = 0; i < batch->series.count; i++)
+        count += (daemon && batch->series.items[i].process_id == daemon) == of_daemon;
+    pack_array(out, count);
+    for (size_t i = 0; i < batch->series.count; i++)
+        if ((daemon && batch->series.items[i].process_id == daemon) == of_daemon)
+            pack_series(out, &batch->series.items[i]);
+    return count;
+}
+
+static void append_series(const struct batch *batch, struct buffer *out)
+{
+    struct buffer plain = {0};
+    pack_array(&plain, 4);
+    for (int i = 0; i < 3; i++)
+        pack_nil(&plain);
+    if (pack_series_of(&plain, batch, false))
+        packed_seal(&plain, out);
+    buffer_free(&plain);
+}
+
 void batch_encode(const struct batch *batch, struct buffer *out)
 {
     struct buffer plain = {0};
@@ -126,29 +186,86 @@ void batch_encode(const struct batch *batch, struct buffer *out)
         pack_uint(&plain, position->step);
         pack_text(&plain, position->phase);
     }
-    pack_array(&plain, batch->threads.count);
-    for (size_t i = 0; i < batch->threads.count; i++) {
-        const struct batch_thread *thread = &batch->threads.items[i];
-        pack_array(&plain, 4);
-        pack_uint(&plain, thread->process_id);
-        pack_int(&plain, thread->tid);
-        pack_text(&plain, thread->name);
-        pack_text(&plain, thread->phase);
-    }
-    pack_samples(&plain, batch->samples.items, batch->samples.count, batch->period_ns);
-    pack_array(&plain, batch->series.count);
-    for (size_t i = 0; i < batch->series.count; i++)
-        pack_series(&plain, &batch->series.items[i]);
+    pack_nil(&plain); /* Threads and samples may stand here too. */
+    pack_nil(&plain);
+    pack_series_of(&plain, batch, true);
     pack_array(&plain, batch->events.count);
     for (size_t i = 0; i < batch->events.count; i++)
         pack_event(&plain, &batch->events.items[i]);
     packed_seal(&plain, out);
+    if (batch->threads.count)
+        append_samples(batch, out);
+    append_series(batch, out);
 }
 
-int batch_decode(struct span bytes, struct batch *batch)
+/* Opens the next compressed record, and takes it off `rest`. Its bytes go to `bytes`. */
+static struct record open_part(struct packed *packed, struct span *rest, struct span *bytes,
+                               struct pool *pool)
+{
+    size_t size = ZSTD_findFrameCompressedSize(rest->data, rest->size);
+    *bytes = (struct span){rest->data, ZSTD_isError(size) ? rest->size : size};
+    if (bytes->size)
+        *rest = (struct span){(const char *)rest->data + bytes->size, rest->size - bytes->size};
+    struct record in = packed_open(packed, *bytes);
+    packed->document.pool = pool;
+    return in;
+}
+
+static void unpack_rows(struct record *in, struct batch *batch)
+{
+    struct record threads = record_list(in, THREADS_MAX);
+    if (threads.left && record_require(in, !batch->threads.count)) {
+        while (record_more(&threads))
+            unpack_batch_thread(&threads, ARRAY_PUSH(&batch->threads));
+        batch->samples.items = unpack_samples(in, batch->threads.count, &batch->samples.count);
+    } else {
+        size_t count;
+        free(unpack_samples(in, 0, &count));
+    }
+    for (struct record list = record_list(in, SERIES_MAX); record_more(&list);)
+        unpack_series(&list, ARRAY_PUSH(&batch->series));
+}
+
+/* Whether these are the losses that the processes told of. */
+static bool losses_agree(struct record list, const struct batch *batch)
+{
+    bool agree = true;
+    for (size_t i = 0; i < batch->processes.count; i++) {
+        const struct batch_process *entry = &batch->processes.items[i];
+        if (!entry->lost_samples)
+            continue;
+        struct record fields = record_array(&list);
+        agree &= record_uint(&fields) == entry->process.id;
+        agree &= record_uint(&fields) == entry->lost_samples;
+    }
+    return agree && !list.left;
+}
+
+static int decode_part(struct span *rest, struct batch *batch, struct pool *pool)
 {
     struct packed packed;
-    struct record in = packed_open(&packed, bytes);
+    struct span bytes;
+    size_t threads = batch->threads.count, series = batch->series.count;
+    struct record in = open_part(&packed, rest, &bytes, pool), losses = record_array(&in);
+    unpack_rows(&in, batch);
+    if (batch->threads.count > threads) {
+        record_require(&in, batch->series.count == series && losses_agree(losses, batch));
+        if (pool)
+            buffer_append(&batch->packed_samples, bytes.data, bytes.size);
+    } else {
+        record_require(&in, !losses.left && !batch->packed_series.size);
+        if (pool)
+            buffer_append(&batch->packed_series, bytes.data, bytes.size);
+        batch->first_packed_series = series;
+    }
+    return packed_close(&packed);
+}
+
+static int decode_batch(struct span bytes, struct batch *batch, struct pool *pool)
+{
+    struct packed packed;
+    struct span head;
+    struct record in = open_part(&packed, &bytes, &head, pool);
     batch->start_ns = record_uint(&in);
     batch->end_ns = record_uint(&in);
     batch->period_ns = record_uint(&in);
@@ -161,20 +278,23 @@ int batch_decode(struct span bytes, struct batch *batch)
         entry->position.step = (uint64_t)record_int(&fields, 0, INT64_MAX);
         RECORD_TEXT(&fields, entry->position.phase);
     }
-    for (struct record list = record_list(&in, THREADS_MAX); record_more(&list);) {
-        struct record fields = record_array(&list);
-        struct batch_thread *thread = ARRAY_PUSH(&batch->threads);
-        thread->process_id = record_uint(&fields);
-        thread->tid = record_int32(&fields);
-        RECORD_TEXT(&fields, thread->name);
-        RECORD_TEXT(&fields, thread->phase);
-    }
-    batch->samples.items = unpack_samples(&in, batch->threads.count, &batch->samples.count);
-    for (struct record list = record_list(&in, SERIES_MAX); record_more(&list);)
-        unpack_series(&list, ARRAY_PUSH(&batch->series));
+    unpack_rows(&in, batch);
     for (struct record list = record_list(&in, EVENTS_MAX); record_more(&list);)
         unpack_event(&list, ARRAY_PUSH(&batch->events));
-    return packed_close(&packed);
+    int rc = packed_close(&packed);
+    for (int parts = 0; rc == 0 && bytes.size; parts++)
+        rc = parts < 2 ? decode_part(&bytes, batch, pool) : -EBADMSG;
+    return rc;
+}
+
+int batch_decode(struct span bytes, struct batch *batch)
+{
+    return decode_batch(bytes, batch, NULL);
+}
+
+int batch_view(struct span bytes, struct batch *batch)
+{
+    return decode_batch(bytes, batch, &batch->pool);
 }
 
 void definitions_encode(const struct dictionary *dictionary, const struct id_list *wanted,

@@ -39,6 +39,9 @@ int pulse_report_decode(struct span bytes, struct pulse_report *report);
 void batch_encode(const struct batch *batch, struct buffer *out);
 int batch_decode(struct span bytes, struct batch *batch);
 
+/* Decodes for the store: faster, but only the processes and the dictionary may then change. */
+int batch_view(struct span bytes, struct batch *batch);
+
 /* A dictionary, compressed: only the `wanted` stacks and their callers, unless that is NULL. */
 void definitions_encode(const struct dictionary *dictionary, const struct id_list *wanted,
                         struct buffer *out);

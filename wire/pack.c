@@ -10,7 +10,13 @@
 
 static int append(void *out, const char *bytes, size_t size)
 {
-    buffer_append(out, bytes, size);
+    struct buffer *buffer = out;
+    if (size == 1 && buffer->capacity - buffer->size > 1) { /* Most values are one byte. */
+        buffer->data[buffer->size++] = *bytes;
+        buffer->data[buffer->size] = '\0';
+    } else {
+        buffer_append(buffer, bytes, size);
+    }
     return 0;
 }
 
@@ -122,7 +128,7 @@ struct record document_open(struct document *document, const void *bytes, size_t
     *document = (struct document){0};
     msgpack_object root = {0};
     if (is_sound(bytes, size))
-        document->zone = msgpack_zone_new(2 * KIB);
+        document->zone = msgpack_zone_new(MIN(MAX(8 * size, 2 * KIB), 64 * KIB));
     if (!document->zone ||
         msgpack_unpack(bytes, size, NULL, document->zone, &root) != MSGPACK_UNPACK_SUCCESS ||
         root.type != MSGPACK_OBJECT_ARRAY) {
@@ -214,30 +220,49 @@ double record_double(struct record *in)
     return value && record_require(in, isfinite(value->f64)) ? value->f64 : 0;
 }
 
+void *record_memory(struct record *in, size_t size)
+{
+    return in->document->pool ? pool_take(in->document->pool, size) : xrealloc(NULL, size, 1);
+}
+
+/* Returns false, with only a part copied, unless the text is plain ASCII, as nearly all are. */
+static bool copy_plain(char *to, const msgpack_object_str *text)
+{
+    const char *from = text->ptr;
+    size_t at = 0, size = text->size;
+    for (; at < size && (signed char)from[at] > 0; at++)
+        to[at] = from[at];
+    to[at] = '\0';
+    return at == size;
+}
+
 char *record_string(struct record *in)
 {
     const msgpack_object_union *value = take(in, MSGPACK_OBJECT_STR);
     if (!value)
         return NULL;
+    char *copy = record_memory(in, (size_t)value->str.size + 1);
+    if (copy_plain(copy, &value->str))
+        return copy;
+    if (!in->document->pool)
+        free(copy);
     struct buffer text = {0};
     text_append_valid(&text, value->str.ptr, value->str.size);
-    return buffer_take(&text);
+    copy = memcpy(record_memory(in, text.size + 1), text.data, text.size + 1);
+    buffer_free(&text);
+    return copy;
 }
 
 void record_text(struct record *in, char *to, size_t capacity)
 {
-    const msgpack_object *next = in->left ? in->next : NULL;
-    if (next && next->type == MSGPACK_OBJECT_STR && next->via.str.size < capacity) {
-        size_t at = 0;
-        for (; at < next->via.str.size && (signed char)next->via.str.ptr[at] > 0; at++)
-            to[at] = next->via.str.ptr[at];
-        to[at] = '\0';
-        if (at == next->via.str.size && take(in, MSGPACK_OBJECT_STR))
-            return; /* Plain ASCII that fits, as nearly always. */
-    }
-    char *text = record_string(in);
-    text_copy(to, capacity, text ? text : "");
-    free(text);
+    const msgpack_object_union *value = take(in, MSGPACK_OBJECT_STR);
+    *to = '\0';
+    if (!value || (value->str.size < capacity && copy_plain(to, &value->str)))
+        return;
+    struct buffer text = {0};
+    text_append_valid(&text, value->str.ptr, value->str.size);
+    text_copy(to, capacity, buffer_text(&text));
+    buffer_free(&text);
 }
 
 const void *record_bytes(struct record *in, size_t *size)

@@ -9,6 +9,7 @@
 
 #include "base/buffer.h"
 #include "base/cursor.h"
+#include "base/pool.h"
 
 #include <msgpack.h>
 #include <stdbool.h>
@@ -30,6 +31,7 @@ void pack_bytes(struct buffer *out, const void *bytes, size_t size);
 struct document {
     msgpack_zone *zone;
     bool failed;
+    struct pool *pool; /* If set, record_string and record_memory take from it. */
 };
 
 /* A position within a record or a list. */
@@ -75,6 +77,9 @@ double record_double(struct record *in); /* Always finite. */
 void record_text(struct record *in, char *to, size_t capacity);
 #define RECORD_TEXT(in, field) record_text(in, field, sizeof(field))
 char *record_string(struct record *in);
+
+/* For what is read from the document. It is not zeroed. */
+void *record_memory(struct record *in, size_t size);
 
 /* Steps over the next value, and returns a hash of it. */
 uint64_t record_digest(struct record *in);

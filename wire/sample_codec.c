@@ -37,19 +37,24 @@ void pack_samples(struct buffer *out, const struct sample *samples, size_t count
     }
 }
 
+static bool is_used_up(struct cursor column)
+{
+    return !column.failed && column.at == column.size;
+}
+
 struct sample *unpack_samples(struct record *in, size_t threads, size_t *count)
 {
     struct record fields = record_array(in);
     uint64_t period_ns = record_uint(&fields);
-    struct cursor columns[COLUMNS];
-    for (size_t i = 0; i < COLUMNS; i++)
-        columns[i] = record_cursor(&fields);
+    struct cursor table = record_cursor(&fields), sources = record_cursor(&fields);
+    struct cursor stacks = record_cursor(&fields), counts = record_cursor(&fields);
+    struct cursor durations = record_cursor(&fields);
 
-    size_t room = MIN(columns[COUNTS].size, PACKED_SAMPLES_MAX), rows = 0, used = 0;
-    size_t ids = columns[IDS].size / sizeof(uint64_t);
+    size_t room = MIN(counts.size, PACKED_SAMPLES_MAX), rows = 0, used = 0;
+    size_t ids = table.size / sizeof(uint64_t);
     struct sample *samples = xrealloc(NULL, room, sizeof(*samples));
-    while (rows < room && cursor_left(&columns[COUNTS])) {
-        uint64_t source = varint_read(&columns[SOURCES]), position = varint_read(&columns[STACKS]);
+    while (rows < room && cursor_left(&counts)) {
+        uint64_t source = varint_read(&sources), position = varint_read(&stacks);
         used += !position;
         position = position ? position : used;
         if (!record_require(in, source / ORIGINS < threads && position <= ids))
@@ -57,13 +62,30 @@ struct sample *unpack_samples(struct record *in, size_t threads, size_t *count)
         struct sample *sample = &samples[rows++];
         sample->thread = (uint32_t)(source / ORIGINS);
         sample->origin = (enum origin)(source % ORIGINS);
-        memcpy(&sample->stack_id, columns[IDS].data + (position - 1) * sizeof(uint64_t),
-               sizeof(uint64_t));
-        sample->count = varint_read(&columns[COUNTS]);
-        sample->ns = unzigzag(varint_read(&columns[DURATIONS])) + sample->count * period_ns;
+        memcpy(&sample->stack_id, table.data + (position - 1) * sizeof(uint64_t), sizeof(uint64_t));
+        sample->count = varint_read(&counts);
+        sample->ns = unzigzag(varint_read(&durations)) + sample->count * period_ns;
     }
-    for (size_t i = SOURCES; i < COLUMNS; i++)
-        record_require(in, !columns[i].failed && !cursor_left(&columns[i]));
+    record_require(in, is_used_up(sources) && is_used_up(stacks) && is_used_up(counts) &&
+                           is_used_up(durations));
     *count = rows;
     return samples;
+}
+
+void pack_batch_thread(struct buffer *out, const struct batch_thread *thread)
+{
+    pack_array(out, 4);
+    pack_uint(out, thread->process_id);
+    pack_int(out, thread->tid);
+    pack_text(out, thread->name);
+    pack_text(out, thread->phase);
+}
+
+void unpack_batch_thread(struct record *in, struct batch_thread *thread)
+{
+    struct record fields = record_array(in);
+    thread->process_id = record_uint(&fields);
+    thread->tid = record_int32(&fields);
+    RECORD_TEXT(&fields, thread->name);
+    RECORD_TEXT(&fields, thread->phase);
 }

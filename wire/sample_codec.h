@@ -15,3 +15,6 @@ void pack_samples(struct buffer *out, const struct sample *samples, size_t count
 
 /* Returns a new array, whose rows name only threads below `threads`. */
 struct sample *unpack_samples(struct record *in, size_t threads, size_t *count);
+
+void pack_batch_thread(struct buffer *out, const struct batch_thread *thread);
+void unpack_batch_thread(struct record *in, struct batch_thread *thread);

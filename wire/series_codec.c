@@ -14,8 +14,16 @@ static void pack_finite(struct buffer *out, double value)
 static char *required_string(struct record *in)
 {
     char *text = record_string(in);
-    return record_require(in, text != NULL) ? text : xstrdup("");
+    return record_require(in, text != NULL) ? text : memset(record_memory(in, 1), 0, 1);
 }
+
+/* Makes room for a list of pairs, after which ARRAY_PUSH has no need to move the array. */
+#define RESERVE_PAIRS(array, list)                                                                 \
+    do {                                                                                           \
+        (array)->capacity = ((list)->left + 1) / 2;                                                \
+        if ((array)->capacity)                                                                     \
+            (array)->items = record_memory(list, (array)->capacity * sizeof(*(array)->items));     \
+    } while (0)
 
 static void pack_buckets(struct buffer *out, const struct buckets *buckets)
 {
@@ -29,7 +37,9 @@ static void pack_buckets(struct buffer *out, const struct buckets *buckets)
 static void unpack_buckets(struct record *in, struct buckets *buckets)
 {
     int64_t index = -BUCKET_REACH - 1;
-    for (struct record list = record_array(in); record_more(&list);) {
+    struct record list = record_array(in);
+    RESERVE_PAIRS(&buckets->used, &list);
+    while (record_more(&list)) {
         index = record_int(&list, index + 1, BUCKET_REACH);
         uint64_t count = record_uint(&list);
         if (count)
@@ -84,8 +94,9 @@ void unpack_series(struct record *in, struct series *series)
     series->process_id = record_uint(&fields);
     series->kind = (enum series_kind)record_int(&fields, 0, SERIES_KINDS - 1);
     series->name = required_string(&fields);
-    for (struct record list = record_list(&fields, (size_t)PACKED_LABELS_MAX * 2);
-         record_more(&list);) {
+    struct record list = record_list(&fields, (size_t)PACKED_LABELS_MAX * 2);
+    RESERVE_PAIRS(&series->labels, &list);
+    while (record_more(&list)) {
         struct label *label = ARRAY_PUSH(&series->labels);
         label->key = required_string(&list);
         label->value = required_string(&list);

@@ -23,6 +23,14 @@
 #define GROUP_WAIT_MS_EACH 5 /* For each batch but one in the last group. */
 #define GROUP_WAIT_MS_MAX 100
 #define GROUP_BYTES_MAX (4 * MIB)
+#define HELD_BATCHES 64
+#define HELD_BYTES_MAX (256 * KIB) /* As sent. */
+
+/* A decoded batch that is about to come again, with its stacks. */
+struct held_batch {
+    uint64_t digest;
+    struct batch *batch;
+};
 
 /* A batch in the open group, whose agent waits for the commit. */
 struct promise {
@@ -34,6 +42,9 @@ struct writer {
     struct actor *actor, *hub;
     struct store *store;
     bool failing;
+
+    struct held_batch held[HELD_BATCHES];
+    size_t next_held;
 
     bool grouping, group_wrote;
     ARRAY(struct promise) promises;
@@ -82,12 +93,36 @@ static void number_daemon(struct writer *writer, const char *host, struct proces
     daemon->rank = (int32_t)MIN(index_get(&writer->mesh_ranks, key) - 1, RANK_MAX);
 }
 
+static struct batch *take_held(struct writer *writer, uint64_t digest)
+{
+    for (struct held_batch *held = writer->held; held < writer->held + HELD_BATCHES; held++) {
+        struct batch *batch = held->batch;
+        if (batch && held->digest == digest) {
+            held->batch = NULL;
+            return batch;
+        }
+    }
+    return NULL;
+}
+
+static void hold(struct writer *writer, uint64_t digest, struct batch *batch)
+{
+    struct held_batch *held = &writer->held[writer->next_held++ % HELD_BATCHES];
+    batch_free(held->batch);
+    *held = (struct held_batch){digest, batch};
+}
+
 static int store_delivery(struct writer *writer, const struct delivery *delivery,
                           struct stack_ids *missing, struct error *err)
 {
     struct span definitions = {delivery->bytes + delivery->body_size, delivery->definitions_size};
-    struct batch *batch = NEW(struct batch);
-    int rc = batch_decode((struct span){delivery->bytes, delivery->body_size}, batch);
+    uint64_t digest = hash_bytes(delivery->from.id, delivery->bytes, delivery->body_size);
+    struct batch *batch = take_held(writer, digest);
+    int rc = 0;
+    if (!batch) {
+        batch = NEW(struct batch);
+        rc = batch_view((struct span){delivery->bytes, delivery->body_size}, batch);
+    }
     if (rc == 0 && definitions.size)
         rc = definitions_decode(definitions, &batch->dictionary);
     for (size_t i = 0; i < batch->processes.count; i++)
@@ -97,7 +132,11 @@ static int store_delivery(struct writer *writer, const struct delivery *delivery
         fail_because(err, rc, "it is malformed or past the protocol's limits");
     else
         rc = store_ingest(writer->store, &delivery->from, batch, missing, err);
-    batch_free(batch);
+    if (rc == INGEST_NEEDS_STACKS && delivery->body_size <= HELD_BYTES_MAX &&
+        batch->samples.count + batch->series.count + batch->events.count <= HELD_BYTES_MAX / 8)
+        hold(writer, digest, batch);
+    else
+        batch_free(batch);
     return rc;
 }
 
@@ -365,6 +404,8 @@ void writer_free(struct writer *writer)
     if (!writer)
         return;
     actor_free(writer->actor);
+    for (size_t i = 0; i < HELD_BATCHES; i++)
+        batch_free(writer->held[i].batch);
     upkeep_free(writer->upkeep);
     free(writer->promises.items);
     journal_free(writer->journal);

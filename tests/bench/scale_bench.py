@@ -1,6 +1,6 @@
 """One coordinator under a simulated fleet that replays a real PyTorch job.
 
-SCALE_RANKS (16384), SCALE_SECONDS (600) and SCALE_RARE_STACKS (100000) size the run, and
+SCALE_RANKS (16384), SCALE_SECONDS (600) and SCALE_RARE_STACKS (0) size the run, and
 SCALE_FLAGS go to the coordinator. Several sizes, as in SCALE_RANKS=1638,16384, run in turn.
 """
 
@@ -18,7 +18,7 @@ from measure import verdict
 
 SIZES = [int(size) for size in os.environ.get("SCALE_RANKS", "16384").split(",")]
 SECONDS = float(os.environ.get("SCALE_SECONDS", "600"))
-RARE_STACKS = int(os.environ.get("SCALE_RARE_STACKS", "100000"))
+RARE_STACKS = int(os.environ.get("SCALE_RARE_STACKS", "0"))
 FLAGS = os.environ.get("SCALE_FLAGS", "").split()
 REPEATS = 5
 

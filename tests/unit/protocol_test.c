@@ -11,6 +11,7 @@
 #include <float.h>
 #include <math.h>
 #include <stdio.h>
+#include <zstd.h>
 
 static struct frame *random_frame(uint64_t *seed)
 {
@@ -54,7 +55,8 @@ static struct batch *random_batch(uint64_t *seed)
 {
     struct batch *batch = NEW(struct batch);
     batch->end_ns = random_next(seed);
-    *ARRAY_PUSH(&batch->processes) = (struct batch_process){random_process(seed), 3};
+    *ARRAY_PUSH(&batch->processes) =
+        (struct batch_process){random_process(seed), .lost_samples = 3};
     *ARRAY_PUSH(&batch->threads) = (struct batch_thread){.tid = 7, .name = "main"};
     for (uint64_t left = 1 + random_below(seed, 20); left; left--) {
         uint64_t id = 0;
@@ -149,12 +151,18 @@ TEST(a_dump_survives_the_wire)
 /* Damages the document inside the compression, which would otherwise catch nearly everything. */
 static void damage(struct buffer *bytes, uint64_t *seed)
 {
-    struct buffer plain = {0};
-    assert_int_equal(decompress_append(&plain, bytes->data, bytes->size, MIB), 0);
-    for (uint64_t left = 1 + random_below(seed, 3); left; left--)
-        plain.data[random_below(seed, plain.size)] = (char)random_next(seed);
-    buffer_truncate(bytes, 0);
-    packed_seal(&plain, bytes);
+    struct buffer damaged = {0};
+    for (size_t at = 0, size; at < bytes->size; at += size) {
+        struct buffer plain = {0};
+        size = ZSTD_findFrameCompressedSize(bytes->data + at, bytes->size - at);
+        assert_int_equal(decompress_append(&plain, bytes->data + at, size, MIB), 0);
+        /* A batch has several parts, and a damaged one hides those after it. */
+        for (uint64_t left = random_below(seed, 3) + (size == bytes->size); left; left--)
+            plain.data[random_below(seed, plain.size)] = (char)random_next(seed);
+        packed_seal(&plain, &damaged);
+    }
+    buffer_free(bytes);
+    *bytes = damaged;
 }
 
 static void decode_as_everything(struct span bytes)
@@ -166,6 +174,9 @@ static void decode_as_everything(struct span bytes)
     if (batch_decode(bytes, batch) == 0)
         for (size_t i = 0; i < batch->samples.count; i++)
             assert_true(batch->samples.items[i].thread < batch->threads.count);
+    batch_free(batch);
+    batch = NEW(struct batch);
+    batch_view(bytes, batch);
     definitions_decode(bytes, &batch->dictionary);
     dump_decode(bytes, dump);
     job_dump_decode(bytes, &job_dump);
@@ -222,7 +233,8 @@ TEST(unknown_types_and_fields_are_skipped)
     struct packet packet;
     assert_int_equal(packet_decode("\x92\x7f\x81\xa1k\xca\0\0\0\0", 10, &packet), 0);
     assert_int_equal(packet.type, PACKET_UNKNOWN);
-    assert_int_equal(packet_decode("\x96\x06\x09\xc0\xc0\xc0\xd4\x01\x02", 9, &packet), 0);
+    assert_int_equal(
+        packet_decode("\x9a\x06\x09\xc0\xc0\xc0\xc0\xc0\xc0\xc0\xd4\x01\x02", 13, &packet), 0);
     assert_int_equal(packet.type, PACKET_ACK);
     assert_int_equal(packet.number, 9);
     assert_int_equal(packet_decode("\x91\x06", 2, &packet), 0);
