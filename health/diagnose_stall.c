@@ -3,14 +3,17 @@
 
 #include "base/clock.h"
 #include "base/index.h"
+#include "base/text.h"
 
 #define ARRIVAL_SLACK_MS                                                                           \
     1000 /* Waiters arrive a little after the rank that they wait for stalls. */
+#define WARM_STEPS 10
 #define BYSTANDER_LEAD_MIN_MS 10000
 
 enum standing {
     STANDING_MOVES,
     STANDING_COMPUTES,
+    STANDING_LOOPS, /* It computes, in a phase that is never this long. */
     STANDING_POLLS, /* It wakes, and does nothing. */
     STANDING_STILL,
     STANDING_STOPPED,
@@ -21,7 +24,7 @@ enum standing {
     STANDINGS,
 };
 
-#define IDLE (BIT(STANDING_POLLS) | BIT(STANDING_STILL))
+#define IDLE (BIT(STANDING_LOOPS) | BIT(STANDING_POLLS) | BIT(STANDING_STILL))
 
 struct roll {
     const struct job_status *job;
@@ -29,8 +32,18 @@ struct roll {
     size_t counts[STANDINGS], in_sight, at_rendezvous;
     size_t shutting_down; /* And not stuck in that. */
     uint64_t first_leaving_ns;
-    uint32_t longest_ms[STANDINGS];
+    uint32_t longest_ms[STANDINGS], shortest_wait_ms;
 };
+
+/* An evaluation is many forward passes, and the first steps may compile. This is neither. */
+static bool overruns_phase(const struct rank_pulse *pulse)
+{
+    const char *phase = pulse->phase;
+    return pulse->has_step && pulse->step >= WARM_STEPS &&
+           pulse->vitals.activity == ACTIVITY_COMPUTE && !pulse->vitals.pauses &&
+           (text_ends_with(phase, "forward") || text_ends_with(phase, "backward") ||
+            text_ends_with(phase, "optimizer"));
+}
 
 static enum standing standing_of(const struct rank_status *rank, uint32_t limit_ms)
 {
@@ -42,7 +55,7 @@ static enum standing standing_of(const struct rank_status *rank, uint32_t limit_
     if (!vitals->known || vitals->stalled_ms < limit_ms)
         return STANDING_MOVES;
     if (vitals->idle_ms < limit_ms)
-        return STANDING_COMPUTES;
+        return overruns_phase(&rank->pulse) ? STANDING_LOOPS : STANDING_COMPUTES;
     if (vitals->activity == ACTIVITY_STOPPED)
         return STANDING_STOPPED;
     return vitals->still_ms < limit_ms ? STANDING_POLLS : STANDING_STILL;
@@ -56,6 +69,9 @@ static struct roll call_roll(const struct job_status *job, uint32_t stall_after_
         const struct rank_status *rank = &job->ranks.items[i];
         const struct vitals *vitals = &rank->pulse.vitals;
         enum standing standing = standing_of(rank, roll.limit_ms);
+        if (standing == STANDING_STUCK &&
+            (!roll.counts[standing] || vitals->idle_ms < roll.shortest_wait_ms))
+            roll.shortest_wait_ms = vitals->idle_ms;
         roll.counts[standing]++;
         roll.in_sight += rank_is_in_sight(rank);
         roll.shutting_down += vitals->leaving_ns && standing <= STANDING_COMPUTES;
@@ -214,6 +230,6 @@ bool diagnose_stall(const struct job_status *job, const struct circumstances *wh
     bool decided =
         held_up ? diagnose_waiters(&roll, when, diagnosis) : diagnose_sleepers(&roll, diagnosis);
     if (decided)
-        diagnosis->lasted_ms = held_up ? roll.longest_ms[STANDING_STUCK] : longest_ms;
+        diagnosis->lasted_ms = held_up ? roll.shortest_wait_ms : longest_ms;
     return decided;
 }

@@ -261,13 +261,12 @@ static void tell_crowd(struct inquest *inquest, const struct crowd *crowd, struc
     end_evidence(inquest);
 }
 
-static uint32_t idle_ms_of_culprits(const struct inquest *inquest)
+static uint32_t stalled_ms_of_culprits(const struct inquest *inquest)
 {
     uint32_t least_ms = UINT32_MAX;
     for (size_t i = 0; i < inquest->verdict->culprits.count; i++)
-        least_ms = MIN(
-            least_ms,
-            inquest_rank(inquest, inquest->verdict->culprits.items[i].rank)->pulse.vitals.idle_ms);
+        least_ms = MIN(least_ms, inquest_rank(inquest, inquest->verdict->culprits.items[i].rank)
+                                     ->pulse.vitals.stalled_ms);
     return least_ms;
 }
 
@@ -283,7 +282,7 @@ static void summarize(struct inquest *inquest, size_t crowd_count)
     switch (diagnosis->ground) {
     case GROUND_STALLED:
         say(inquest, " %s made no progress for ", has);
-        lasted_ms = idle_ms_of_culprits(inquest);
+        lasted_ms = stalled_ms_of_culprits(inquest);
         break;
     case GROUND_OUTSIDE:
         say(inquest, " %s outside the collective in which all others have waited for ", is);

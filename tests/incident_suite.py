@@ -92,7 +92,7 @@ SCENARIOS = [
     healthy("long evaluation on rank 0", "Evaluates", 26, odd_rank=0),
     healthy("long checkpoint on rank 0", "Checkpoints", 26, odd_rank=0),
     healthy("frequent evaluation on rank 0", "EvaluatesOften", 30, odd_rank=0),
-    healthy("slow start-up", "StartsSlowly", 20),
+    healthy("slow start-up", "StartsSlowly", 20, odd_rank=-1),
     healthy("uneven pipeline stages", "Pipeline", 40),
     healthy("elastic restart", "Restarts", 16),
     healthy("steps that only sleep", "RarelyMeets", 20),
@@ -229,7 +229,7 @@ def equipment(needs, folder):
         no_swap = {"memory.swappiness": "0", "memory.swap.max": "0"}
         return own_cgroup(folder / "memory-cgroup", "memory", {**limits, **no_swap})
     if needs == "cpu":
-        limits = {"cpu.cfs_quota_us": "4000", "cpu.max": "4000 100000"}
+        limits = {"cpu.cfs_quota_us": "3000", "cpu.max": "3000 100000"}
         return own_cgroup(folder / "cpu-cgroup", "cpu", limits)
     return frozen_file_system(folder / "frozen") if needs else contextlib.nullcontext()
 

@@ -331,7 +331,7 @@ class SlowRecords(StuckRecords):
         if self.guilty and index == FAULT_STEP:
             announce()
         if self.guilty and index >= FAULT_STEP:
-            time.sleep(2 * STEP_SECONDS)
+            time.sleep(3 * STEP_SECONDS)
         return torch.ones(4, 32)
 
 

@@ -1,0 +1,352 @@
+#include "tests/unit/unit.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "health/explain.h"
+#include "health/vigil.h"
+#include "wire/verdict_codec.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#define RECORDINGS "tests/incidents/recorded.txt"
+#define NOW_NS (1000 * SECOND)
+
+static void no_dump(void *context, const struct rankset *ranks, struct job_dump *dump)
+{
+    (void)context, (void)ranks, (void)dump;
+}
+
+static void no_profile(void *context, const struct selection *selection, struct profile *profile)
+{
+    (void)context, (void)selection, (void)profile;
+}
+
+/* Gives "hang 2" or "healthy -", after the verdict has been worded and sent. Frees the job. */
+static const char *judged_at(struct job_status *job, struct circumstances when)
+{
+    static char text[256];
+    struct diagnosis diagnosis = {0};
+    struct verdict verdict = {0}, received = {0};
+    struct buffer bytes = {0}, again = {0}, culprits = {0};
+    struct waits *waits = waits_new();
+    diagnose(job, &when, &diagnosis);
+    explain(job, &diagnosis, &when, &(struct witness){NULL, no_dump, no_profile, NULL}, waits,
+            &verdict);
+    verdict_encode(&verdict, &bytes);
+    assert_int_equal(verdict_decode(span_of(&bytes), &received), 0);
+    verdict_encode(&received, &again);
+    assert_memory_equal(bytes.data, again.data, bytes.size);
+    assert_true(strlen(received.summary) > 10);
+    for (size_t i = 0; i < received.culprits.count; i++)
+        buffer_printf(&culprits, "%s%d", i ? "," : "", received.culprits.items[i].rank);
+    snprintf(text, sizeof(text), "%s %s", verdict_name(received.kind),
+             culprits.size ? culprits.data : "-");
+    buffer_free(&bytes);
+    buffer_free(&again);
+    buffer_free(&culprits);
+    verdict_clear(&verdict);
+    verdict_clear(&received);
+    diagnosis_clear(&diagnosis);
+    waits_free(waits);
+    free(job->ranks.items);
+    rankset_free(&job->missing);
+    return text;
+}
+
+static const char *judged(struct job_status *job)
+{
+    return judged_at(job, (struct circumstances){30 * SECOND, NOW_NS, false});
+}
+
+static void read_rank(char **at, struct rank_status *rank)
+{
+    uint64_t n[21];
+    for (size_t i = 0; i < LENGTH(n); i++)
+        n[i] = strtoull(*at, at, 10);
+    *rank = (struct rank_status){.process = {.rank = (int32_t)n[0],
+                                             .wait_status = (int32_t)n[2] - 1,
+                                             .end_ns = n[3],
+                                             .ending = {n[4], n[5], 0, n[6], n[7]}},
+                                 .state = n[1],
+                                 .pulse.vitals = {.known = n[8],
+                                                  .activity = n[9],
+                                                  .stalled_ms = n[10],
+                                                  .idle_ms = n[11],
+                                                  .still_ms = n[12],
+                                                  .leaving_ns = n[13],
+                                                  .site = n[14],
+                                                  .usual_wait = n[15],
+                                                  .messages = n[16],
+                                                  .pauses = n[17],
+                                                  .starved = n[18],
+                                                  .progressed = n[19],
+                                                  .seconds = n[20]}};
+    for (size_t i = 0; i < n[20]; i++)
+        rank->pulse.vitals.waits[i] = (uint8_t)strtoul(*at, at, 10);
+}
+
+TEST(every_recorded_job_gets_its_verdict)
+{
+    struct buffer text = {0};
+    assert_int_equal(file_read(&text, MIB, RECORDINGS), 0);
+    size_t count = 0, wrong = 0;
+    for (char *at = text.data; (at = strstr(at, "# ")); count++) {
+        const char *name = strsep(&at, "\n"), *expected = at;
+        at = strchr(strchr(at, ' ') + 1, ' ');
+        *at++ = '\0';
+        struct circumstances when = {.stall_after_ns = strtoull(at, &at, 10) * SECOND};
+        when.now_ns = strtoull(at, &at, 10);
+        struct job_status job = {.world_size = (int32_t)strtol(at, &at, 10)};
+        struct rankset seen = {0};
+        for (long left = strtol(at, &at, 10); left > 0; left--) {
+            struct rank_status *rank = ARRAY_PUSH(&job.ranks);
+            read_rank(&at, rank);
+            rankset_add(&seen, rank->process.rank);
+        }
+        rankset_add_range(&job.missing, 0, job.world_size - 1);
+        ranks_remove(&job.missing, &seen);
+        rankset_free(&seen);
+        const char *found = judged_at(&job, when);
+        if (strcmp(found, expected) != 0 && ++wrong)
+            print_error("%s: %s, not %s\n", name, found, expected);
+    }
+    assert_int_equal(wrong, 0);
+    assert_true(count >= 40);
+    buffer_free(&text);
+}
+
+static struct vitals held(enum activity activity, uint32_t seconds)
+{
+    uint32_t ms = 1000 * seconds;
+    return (struct vitals){.known = true,
+                           .activity = activity,
+                           .stalled_ms = ms,
+                           .idle_ms = ms,
+                           .still_ms = ms,
+                           .site = activity};
+}
+
+static struct job_status job_of(int32_t size, struct vitals vitals)
+{
+    struct job_status job = {.world_size = size};
+    for (int32_t rank = 0; rank < size; rank++)
+        *ARRAY_PUSH(&job.ranks) =
+            (struct rank_status){.process = {.rank = rank, .pid = 100 + rank, .wait_status = -1},
+                                 .pulse.vitals = vitals};
+    return job;
+}
+
+static const char *judged_with(struct vitals most, struct vitals second)
+{
+    struct job_status job = job_of(4, most);
+    job.ranks.items[1].pulse.vitals = second;
+    return judged(&job);
+}
+
+TEST(ranks_that_wait_for_their_gpus_are_victims_wherever_they_do)
+{
+    struct vitals elsewhere = held(ACTIVITY_DEVICE, 40);
+    elsewhere.site = 77;
+    assert_string_equal(judged_with(held(ACTIVITY_DEVICE, 40), held(ACTIVITY_IO, 40)), "hang 1");
+    assert_string_equal(judged_with(held(ACTIVITY_DEVICE, 40), elsewhere), "hang -");
+    assert_string_equal(judged_with(held(ACTIVITY_COLLECTIVE, 40), elsewhere), "hang -");
+}
+
+TEST(a_hang_takes_the_whole_of_stall_after)
+{
+    assert_string_equal(judged_with(held(ACTIVITY_COLLECTIVE, 29), held(ACTIVITY_IO, 29)),
+                        "healthy -");
+    assert_string_equal(judged_with(held(ACTIVITY_COLLECTIVE, 29), held(ACTIVITY_IO, 30)),
+                        "hang 1");
+    assert_string_equal(judged_with(held(ACTIVITY_COLLECTIVE, 90), held(ACTIVITY_IO, 1)),
+                        "healthy -");
+}
+
+TEST(a_phase_tells_an_endless_loop_from_an_evaluation)
+{
+    const char *const cases[][2] = {
+        {"step / backward", "hang 1"}, {"evaluate", "unknown -"}, {"", "unknown -"}};
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        struct job_status job = job_of(4, held(ACTIVITY_COLLECTIVE, 40));
+        struct rank_pulse *pulse = &job.ranks.items[1].pulse;
+        *pulse = (struct rank_pulse){
+            .has_step = true, .step = 500, .vitals = {.known = true, .stalled_ms = 40000}};
+        snprintf(pulse->phase, sizeof(pulse->phase), "%s", cases[i][0]);
+        assert_string_equal(judged(&job), cases[i][1]);
+    }
+}
+
+TEST(a_rank_that_was_idle_long_before_the_hang_is_not_its_cause)
+{
+    assert_string_equal(judged_with(held(ACTIVITY_COLLECTIVE, 40), held(ACTIVITY_SLEEP, 900)),
+                        "hang -");
+}
+
+TEST(without_a_known_wait_only_a_rank_that_is_on_no_socket_is_named)
+{
+    assert_string_equal(judged_with(held(ACTIVITY_NETWORK, 40), held(ACTIVITY_LOCK, 40)), "hang 1");
+    assert_string_equal(judged_with(held(ACTIVITY_IO, 40), held(ACTIVITY_NETWORK, 40)), "hang -");
+}
+
+/* Rank 2 departs first, and the others `gap_ms` later. */
+static const char *judged_exits(int first, int others, uint64_t gap_ms, struct ending first_ending)
+{
+    struct job_status job = job_of(4, (struct vitals){0});
+    for (size_t i = 0; i < 4; i++) {
+        struct rank_status *rank = &job.ranks.items[i];
+        rank->state = RANK_EXITED;
+        rank->process.wait_status = i == 2 ? first : others;
+        rank->process.end_ns = 900 * SECOND + (i == 2 ? 0 : gap_ms * MILLISECOND);
+        rank->process.ending =
+            i == 2 ? first_ending : (struct ending){.activity = ACTIVITY_COLLECTIVE};
+    }
+    return judged(&job);
+}
+
+TEST(the_first_to_die_is_named_only_if_it_was_clearly_first_and_no_victim)
+{
+    const int error = 1 << 8;
+    struct ending none = {0}, timed_out = {.activity = ACTIVITY_COLLECTIVE, .idle_ms = 600000};
+    assert_string_equal(judged_exits(error, error, 500, none), "crash 2");
+    assert_string_equal(judged_exits(error, error, 2, none), "crash -");
+    assert_string_equal(judged_exits(SIGSEGV, error, 0, none), "crash 2");
+    assert_string_equal(judged_exits(0, error, 500, none), "crash 2");
+    assert_string_equal(judged_exits(error, error, 500, timed_out), "hang -");
+    assert_string_equal(judged_exits(SIGTERM, SIGTERM, 80, none), "healthy -");
+    assert_string_equal(judged_exits(SIGKILL, SIGKILL, 1, none), "crash -");
+    assert_string_equal(judged_exits(SIGKILL, error, 1, (struct ending){.oom_killed = true}),
+                        "oom 2");
+}
+
+static struct job_status noisy_job(int32_t size, uint64_t *seed)
+{
+    struct job_status job = job_of(
+        size, (struct vitals){.known = true, .seconds = VITALS_SECONDS, .progressed = UINT32_MAX});
+    for (int32_t rank = 0; rank < size; rank++)
+        for (size_t second = 0; second < VITALS_SECONDS; second++)
+            job.ranks.items[rank].pulse.vitals.waits[second] =
+                (uint8_t)(5 + random_below(seed, 21));
+    return job;
+}
+
+TEST(among_thousands_of_noisy_ranks_only_the_slow_one_is_named)
+{
+    uint64_t seed = 1;
+    for (int round = 0; round < 200; round++) {
+        struct job_status job = noisy_job(round ? 2 + round % 15 : 16384, &seed);
+        assert_string_equal(judged(&job), "healthy -");
+    }
+    struct job_status job = noisy_job(16384, &seed);
+    memset(job.ranks.items[9876].pulse.vitals.waits, 2, VITALS_SECONDS);
+    assert_string_equal(judged(&job), "straggler 9876");
+}
+
+TEST(an_incident_is_new_once_and_over_when_the_job_goes_on)
+{
+    struct job_status job = job_of(2, held(ACTIVITY_COMPUTE, 0));
+    struct diagnosis hang = {VERDICT_HANG, GROUND_ALL_WAIT, .lasted_ms = 1}, healthy = {0};
+    struct diagnosis crash = {VERDICT_CRASH, GROUND_DIED_TOGETHER,
+                              .first_failure = job.ranks.items};
+    struct vigil vigil = {0};
+    assert_int_equal(vigil_observe(&vigil, &job, &hang, 1 * SECOND), VIGIL_NEW);
+    assert_int_equal(vigil_observe(&vigil, &job, &healthy, 2 * SECOND), VIGIL_NOTHING);
+    assert_int_equal(vigil_observe(&vigil, &job, &hang, 3 * SECOND), VIGIL_NOTHING);
+    assert_int_equal(vigil_observe(&vigil, &job, &healthy, 9 * SECOND), VIGIL_RECOVERED);
+    assert_int_equal(vigil_observe(&vigil, &job, &hang, 50 * SECOND), VIGIL_NEW);
+    assert_int_equal(vigil_observe(&vigil, &job, &crash, 60 * SECOND), VIGIL_NOTHING);
+    job.attempt++;
+    assert_int_equal(vigil_observe(&vigil, &job, &crash, 70 * SECOND), VIGIL_NEW);
+    free(job.ranks.items);
+}
+
+/* Frames are "name@file", root first and divided by spaces. */
+static enum activity activity_in(const char *stack, bool asleep)
+{
+    struct frame *frames[16];
+    size_t depth = 0;
+    char *copy = xstrdup(stack), *rest = copy;
+    for (char *file; (file = strsep(&rest, " "));) {
+        const char *name = strsep(&file, "@");
+        char *path = xasprintf("%s/%s", strchr(file, '/') ? "/venv/site-packages" : "/job", file);
+        enum frame_kind kind = strstr(file, ".py") ? FRAME_PYTHON
+                               : *file             ? FRAME_NATIVE
+                                                   : FRAME_KERNEL;
+        frames[depth++] = frame_new(
+            &(struct frame){.kind = kind, .name = name, .filename = path, .short_filename = file});
+        free(path);
+    }
+    struct waits *waits = waits_new();
+    enum activity activity = waits_spot(waits, frames, depth, asleep).activity;
+    waits_free(waits);
+    while (depth)
+        frame_release(frames[--depth]);
+    free(copy);
+    return activity;
+}
+
+TEST(constructed_stacks_of_nccl_and_cuda_are_waits_even_while_they_spin)
+{
+    assert_int_equal(
+        activity_in("step@train.py at::native::_local_scalar_dense_cuda@libtorch_cuda.so "
+                    "cudaStreamSynchronize@libcudart.so.12 0x2f1a@libcuda.so.1",
+                    false),
+        ACTIVITY_DEVICE);
+    assert_int_equal(activity_in("step@train.py synchronize@torch/cuda/__init__.py", false),
+                     ACTIVITY_DEVICE);
+    assert_int_equal(
+        activity_in(
+            "step@train.py c10d::ProcessGroupNCCL::WorkNCCL::wait@libtorch_cuda.so do_nanosleep@",
+            true),
+        ACTIVITY_COLLECTIVE);
+    assert_int_equal(activity_in("step@train.py cudaLaunchKernel@libcudart.so.12", false),
+                     ACTIVITY_COMPUTE);
+}
+
+TEST(backward_is_a_wait_only_while_it_sleeps_outside_the_jobs_own_code)
+{
+    const char *backward = "step@train.py _engine_run_backward@torch/autograd/graph.py";
+    assert_int_equal(activity_in(backward, true), ACTIVITY_COLLECTIVE);
+    assert_int_equal(activity_in(backward, false), ACTIVITY_COMPUTE);
+    assert_int_equal(
+        activity_in(
+            "step@train.py _engine_run_backward@torch/autograd/graph.py hook@train.py futex_wait@",
+            true),
+        ACTIVITY_LOCK);
+    assert_int_equal(activity_in("fetch@train.py vfs_read@ sock_read_iter@ sk_wait_data@", true),
+                     ACTIVITY_NETWORK);
+}
+
+TEST(a_table_is_refused_with_the_line_at_fault)
+{
+    static const char good[] = "\xef\xbb\xbfio a b\r\n\r\n# note\rmessage:asleep * c # d",
+                      wide[] = "i\0o\0";
+    struct waits *waits = waits_new();
+    struct error err;
+    assert_int_equal(waits_extend(waits, "t", good, strlen(good), &err), 0);
+    assert_int_equal(waits_extend(waits, "t", "", 0, &err), 0);
+    assert_true(waits_extend(waits, "t", wide, sizeof(wide), &err) < 0);
+    assert_true(waits_extend(waits, "t", "io a b\r\nio a", 12, &err) < 0);
+    assert_non_null(strstr(err.message, "line 2 of t: it names no function"));
+    waits_free(waits);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_recorded_job_gets_its_verdict),
+        cmocka_unit_test(ranks_that_wait_for_their_gpus_are_victims_wherever_they_do),
+        cmocka_unit_test(a_hang_takes_the_whole_of_stall_after),
+        cmocka_unit_test(a_phase_tells_an_endless_loop_from_an_evaluation),
+        cmocka_unit_test(a_rank_that_was_idle_long_before_the_hang_is_not_its_cause),
+        cmocka_unit_test(without_a_known_wait_only_a_rank_that_is_on_no_socket_is_named),
+        cmocka_unit_test(the_first_to_die_is_named_only_if_it_was_clearly_first_and_no_victim),
+        cmocka_unit_test(among_thousands_of_noisy_ranks_only_the_slow_one_is_named),
+        cmocka_unit_test(an_incident_is_new_once_and_over_when_the_job_goes_on),
+        cmocka_unit_test(constructed_stacks_of_nccl_and_cuda_are_waits_even_while_they_spin),
+        cmocka_unit_test(backward_is_a_wait_only_while_it_sleeps_outside_the_jobs_own_code),
+        cmocka_unit_test(a_table_is_refused_with_the_line_at_fault),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
