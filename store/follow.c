@@ -4,6 +4,7 @@
 #include "store/follow_pass.h"
 
 #include <errno.h>
+#include <string.h>
 
 int64_t stream_newest(struct store *store, enum stream stream)
 {
@@ -53,6 +54,47 @@ void store_follow_backlog(struct store *store, struct follower *follower)
         follower->backlog = (uint64_t)MAX(newest - follower->position, 0);
 }
 
+bool hold_applies(struct hold *hold, uint64_t wait_ns, int64_t number, int64_t newest)
+{
+    uint64_t now_ns = clock_monotonic_ns();
+    if (hold->settling && now_ns >= hold->until_ns)
+        *hold = (struct hold){.settled = hold->settling};
+    if (number > hold->settled && !hold->settling)
+        *hold = (struct hold){hold->settled, newest, now_ns + wait_ns};
+    return number > hold->settled;
+}
+
+bool job_is_named_after_launcher(const char *job)
+{
+    static const char *const names[] = {"torchrun", "torch.distributed.run",
+                                        "torch.distributed.launch", "accelerate", "deepspeed"};
+    size_t length = strcspn(job, "#");
+    for (size_t i = 0; i < LENGTH(names); i++)
+        if (strlen(names[i]) == length && !strncmp(job, names[i], length))
+            return true;
+    return false;
+}
+
+/* Cuts the feed before a launcher's first marker, and returns whether it did. */
+static bool hold_launcher(struct follower *follower, struct marker_feed *feed)
+{
+    for (size_t i = 0; follower->patient && i < feed->entries.count; i++) {
+        const struct feed_entry *entry = &feed->entries.items[i];
+        if (entry->list.markers.items[0].type != MARKER_START ||
+            !job_is_named_after_launcher(entry->job) ||
+            !hold_applies(&follower->launcher_hold, LAUNCHER_SETTLE_NS, entry->cursor,
+                          feed->cursor))
+            continue;
+        /* Entries of one row go together. */
+        feed->cursor = entry->cursor - 1;
+        while (feed->entries.count &&
+               feed->entries.items[feed->entries.count - 1].cursor > feed->cursor)
+            marker_list_clear(&feed->entries.items[--feed->entries.count].list);
+        return true;
+    }
+    return false;
+}
+
 int store_follow_markers(struct store *store, struct follower *follower, size_t rows,
                          unsigned hidden_types, struct marker_feed *out, struct error *err)
 {
@@ -72,6 +114,7 @@ int store_follow_markers(struct store *store, struct follower *follower, size_t 
         return store_follow_markers(store, follower, 1, hidden_types, out, err);
     if (rc < 0 && !is_damaged)
         return rc;
+    bool is_held = hold_launcher(follower, out);
     follower->expired = (uint64_t)(first - 1 - follower->position);
     follower->damaged = is_damaged;
     follower->position = is_damaged ? first : out->cursor;
@@ -79,6 +122,7 @@ int store_follow_markers(struct store *store, struct follower *follower, size_t 
     size_t count = 0;
     for (size_t i = 0; i < out->entries.count; i++)
         count += out->entries.items[i].list.markers.count;
-    follower->more = is_damaged || count >= request.limit || (!count && out->cursor >= first);
+    follower->more =
+        !is_held && (is_damaged || count >= request.limit || (!count && out->cursor >= first));
     return 0;
 }

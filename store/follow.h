@@ -11,6 +11,13 @@
 
 /* A launcher passes for a rank until its ranks appear, and what was sent cannot be taken back. */
 #define SETTLE_NS (15 * SECOND)
+#define LAUNCHER_SETTLE_NS (120 * SECOND) /* For a job that is named after a known launcher. */
+
+/* Nothing is held back up to `settled`; nor, once the time has come, up to `settling`. */
+struct hold {
+    int64_t settled, settling;
+    uint64_t until_ns;
+};
 
 enum stream {
     STREAM_WINDOWS,
@@ -20,16 +27,14 @@ enum stream {
 struct follower {
     enum stream stream;
     int64_t position; /* The last number read. */
-    bool patient;     /* Whether to hold back, for SETTLE_NS, the data of a process that is new. */
+    bool patient;     /* Whether to hold back the data of a process that is new. */
 
     /* What the last read found. */
     uint64_t expired, damaged; /* Numbers that it had to skip. */
     uint64_t backlog;          /* Numbers after `position`. */
     bool more;                 /* Whether some of those can be read at once. */
 
-    int64_t settled,
-        settling; /* Nothing is held back up to the first; nor soon up to the second. */
-    uint64_t settling_until_ns;
+    struct hold rank_hold, launcher_hold;
 };
 
 /* A follower's place, and whatever else it must remember with it. */

@@ -11,10 +11,6 @@ void follow_pass_begin(struct follow_pass *pass, struct store *store,
     *pass = (struct follow_pass){.store = store, .follower = *follower, .content = content};
     pass->follower.expired = pass->follower.damaged = 0;
     pass->follower.more = false;
-    if (follower->settling && clock_monotonic_ns() >= follower->settling_until_ns) {
-        pass->follower.settled = follower->settling;
-        pass->follower.settling = 0;
-    }
     database_begin(store, STORE_READ);
     pass->newest = stream_newest(store, STREAM_WINDOWS);
 }
@@ -98,30 +94,28 @@ static bool load(struct follow_pass *pass, int64_t id)
     return true;
 }
 
-static bool may_be_launcher(const struct source *source)
+static bool is_young_rank(const struct source *source, uint64_t age_ns)
 {
     const struct process *process = &source->process;
     return process->role == ROLE_RANK && !process->end_ns &&
-           source->end_ns < process->start_ns + SETTLE_NS && strcmp(source->job, MESH_JOB) != 0;
+           source->end_ns < process->start_ns + age_ns && strcmp(source->job, MESH_JOB) != 0;
 }
 
-/* The wait is on this process's own clock, so neither a skewed nor a silent host can stretch it. */
 static bool must_wait(struct follow_pass *pass, int64_t number)
 {
     struct follower *follower = &pass->follower;
-    bool is_unsettled = false;
+    bool is_held = false, is_repeat = false;
     INDEX_EACH (slot, &pass->sources) {
-        follower->more |= index_get(&pass->processes, slot->key) != 0;
-        is_unsettled |= may_be_launcher(slot->pointer);
+        const struct source *source = slot->pointer;
+        bool is_likely = job_is_named_after_launcher(source->job);
+        uint64_t wait_ns = is_likely ? LAUNCHER_SETTLE_NS : SETTLE_NS;
+        is_repeat |= index_get(&pass->processes, slot->key) != 0;
+        is_held |= follower->patient && is_young_rank(source, wait_ns) &&
+                   hold_applies(is_likely ? &follower->launcher_hold : &follower->rank_hold,
+                                wait_ns, number, pass->newest);
     }
-    if (!is_unsettled || !follower->patient || number <= follower->settled)
-        return follower->more;
-    if (!follower->settling) {
-        follower->settling = pass->newest;
-        follower->settling_until_ns = clock_monotonic_ns() + SETTLE_NS;
-    }
-    follower->more = false;
-    return true;
+    follower->more = is_repeat && !is_held;
+    return is_repeat || is_held;
 }
 
 /* Finds the next number, counts the gap before it, and returns it; or 0 at the end. */

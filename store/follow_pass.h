@@ -26,5 +26,12 @@ void follow_pass_skip_damage(struct follow_pass *pass);
 
 int follow_pass_end(struct follow_pass *pass, struct follower *follower, struct error *err);
 
+/*
+ * Whether the data at `number` must still wait. The wait is on this process's own clock, so neither
+ * a skewed nor a silent host can stretch it.
+ */
+bool hold_applies(struct hold *hold, uint64_t wait_ns, int64_t number, int64_t newest);
+bool job_is_named_after_launcher(const char *job);
+
 /* The highest number that was ever given out. */
 int64_t stream_newest(struct store *store, enum stream stream);

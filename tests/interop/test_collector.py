@@ -78,7 +78,7 @@ def test_a_torchrun_job_arrives_whole_across_an_outage(lab):
     )
     try:
         wait_for(lambda: run.out.count("training") == 2, "training", 300)
-        wait_for(lambda: all(counted(lab, "sent_total")), "the first of each signal", 90)
+        wait_for(lambda: all(counted(lab, "sent_total")), "the first of each signal", 180)
         collector.stop()
         wait_for(lambda: all(counted(lab, "retries_total")), "each signal to notice", 90)
         wait_for(lambda: lab.folded("--phase", "backward"), "samples of training", 90)
