@@ -38,6 +38,7 @@ fuzz fuzz-short: $(FUZZ)/fuzz $(FUZZ)/harvest tools-present
 TSAN := $(BUILD)/tsan
 TSAN_UNITS := $(addprefix $(TSAN)/sanitized/tests/unit/,actor_test client_test guard_test mesh_test)
 
+tsan: export TSAN_OPTIONS = suppressions=$(abspath tests/tsan/suppressions.txt)
 tsan: tools-present
 	@$(MAKE) BUILD=$(TSAN) SANITIZE="-O0 -g1 -fsanitize=thread" $(TSAN_UNITS) $(TSAN)/sanitized/rankscope
 	@set -e; for test in $(TSAN_UNITS); do $$test; done

@@ -24,10 +24,20 @@ def _extension(python: str) -> Path:
     if not built.exists():
         built.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=built.parent) as scratch:
-            flags = "-O2 -shared -fPIC -pthread -fvisibility=hidden -D_GNU_SOURCE -DRS_API=".split()
+            flags = [
+                "-O2",
+                "-shared",
+                "-fPIC",
+                "-pthread",
+                "-fvisibility=hidden",
+                "-D_GNU_SOURCE",
+                "-DRS_API=",
+            ]
             units = [path for path in sources if path.suffix == ".c"]
             output = Path(scratch, built.name)
-            subprocess.run(["cc", *flags, "-I", include, "-o", output, *units], check=True)
+            subprocess.run(
+                ["cc", *flags, "-I", include, "-I", CLIENT, "-o", output, *units], check=True
+            )
             output.replace(built)
     return built
 

@@ -2,7 +2,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "../rankscope.h"
+#include "rankscope.h"
 
 #include <stdbool.h>
 

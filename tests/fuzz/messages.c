@@ -14,6 +14,7 @@
 #include "wire/table_formats.h"
 #include "wire/totals_codec.h"
 #include "wire/totals_json.h"
+#include "wire/verdict_codec.h"
 
 #include "tests/fuzz/fuzz.h"
 
@@ -55,6 +56,8 @@ FUZZ(requests)
                SELECTION, (void));
     ROUND_TRIP(job_dump_request, job_dump_request_decode(bytes, value), job_dump_request_encode,
                SELECTION, (void));
+    ROUND_TRIP(why_request, why_request_decode(bytes, value), why_request_encode, SELECTION,
+               (void));
     ROUND_TRIP(query_request, query_request_decode(BYTES, value), query_request_encode,
                query_request_clear(value), (void));
 }
@@ -107,8 +110,15 @@ static void show_dump(const struct job_dump *dump)
     JSON(dump_write_pyspy, dump, true);
 }
 
+static void show_verdict(const struct verdict *verdict)
+{
+    JSON(verdict_write_json, verdict);
+}
+
 FUZZ(answers)
 {
+    ROUND_TRIP(verdict, verdict_decode(bytes, value), verdict_encode, verdict_clear(value),
+               show_verdict);
     ROUND_TRIP(status, status_decode(bytes, value), status_encode, status_clear(value),
                show_status);
     ROUND_TRIP(table, table_decode(BYTES, value), table_encode, table_clear(value), show_table);

@@ -1,4 +1,4 @@
-"""Seeds from the real encoders: rankscope itself, the client, CPython, the compiler and Stormlog."""
+"""Seeds from the real encoders: rankscope, the client, CPython, the compiler and Stormlog."""
 
 import json
 import shutil
@@ -62,6 +62,7 @@ def from_a_run(lab, add, seeds):
     lab.run("import", lab.script(json.dumps(EVENT) + "\n", "events.jsonl"), env=env)
     for command in COMMANDS:
         lab.run(*command.split(), "--job", "job", "--ranks", "0-1", env=env, status=None)
+    lab.run("why", "--job", "job", env=env, status=None)
     lab.run("query", "SELECT *, 0.5 FROM ranks", env=env)
     add("words", lab.run("key", "--role", "agent").stdout)
     agent.stop()
@@ -115,7 +116,17 @@ def make(harvest, seeds):
         (seeds / kind / name).write_bytes(content.encode() if isinstance(content, str) else content)
 
     shutil.rmtree(seeds, ignore_errors=True)
-    for kind in "documents region heap lines elf cfi pyspy stormlog words".split():
+    for kind in [
+        "documents",
+        "region",
+        "heap",
+        "lines",
+        "elf",
+        "cfi",
+        "pyspy",
+        "stormlog",
+        "words",
+    ]:
         (seeds / kind).mkdir(parents=True)
     for word in WORDS:
         add("words", word)

@@ -20,7 +20,11 @@
 #include <unistd.h>
 
 #define THREADS 4
+#ifdef __SANITIZE_THREAD__
+#define CALLS 1000 /* It makes each atomic access hundreds of times slower. */
+#else
 #define CALLS 20000
+#endif
 
 static struct client *client;
 

@@ -1,7 +1,7 @@
 """PyTorch in one line: `rankscope.torch.instrument()`.
 
 It patches classes rather than objects, so it may be called before or after the model is made, and
-leaves nothing on a model to be pickled or scripted. Code that torch.compile traces is left as it is.
+leaves nothing on a model to be pickled or scripted. Code that torch.compile traces is left alone.
 """
 
 from __future__ import annotations
