@@ -32,7 +32,7 @@ $(BUILD)/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES)) $(SKELETONS)
 	@touch $@
 
 typecheck: tools-present
-	@$(MAKE) BUILD=$(BUILD)/strict WERROR=-Werror all
+	@$(MAKE) $(if $(WERROR),,BUILD=$(BUILD)/strict WERROR=-Werror) all
 	@$(TOOLS)/bin/mypy $(TYPED_PYTHON)
 
 format: tools-present
