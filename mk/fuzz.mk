@@ -38,8 +38,8 @@ fuzz fuzz-short: $(FUZZ)/fuzz $(FUZZ)/harvest tools-present
 TSAN := $(BUILD)/tsan
 TSAN_UNITS := $(addprefix $(TSAN)/sanitized/tests/unit/,actor_test client_test guard_test mesh_test)
 
-tsan: export TSAN_OPTIONS = suppressions=$(abspath tests/tsan/suppressions.txt)
 tsan: tools-present
-	@$(MAKE) BUILD=$(TSAN) SANITIZE="-O0 -g1 -fsanitize=thread" $(TSAN_UNITS) $(TSAN)/sanitized/rankscope
+	@$(MAKE) BUILD=$(TSAN) SANITIZE="-O0 -g1 -fsanitize=thread" \
+		LINK="-D_GNU_SOURCE tests/tsan/close.c $(LINK)" $(TSAN_UNITS) $(TSAN)/sanitized/rankscope
 	@set -e; for test in $(TSAN_UNITS); do $$test; done
 	TEST_BINARY=$(TSAN)/sanitized/rankscope $(TOOLS)/bin/pytest $(PYTEST_FLAGS) tests/tsan

@@ -185,7 +185,7 @@ def test_a_container_that_cannot_reach_the_socket_is_found(lab):
     source = PHASED.replace("range(40)", "range(80)") + f"    {HOLD}\n"
     inside = ["unshare", "--pid", "--net", "--fork", "--mount-proc", PYTHON, lab.script(source)]
     process = lab.start("run", "--", *inside, env=client_env(lab), stdin=subprocess.PIPE)
-    process.wait_for_output("ready")
+    wait_for(lambda: "ready" in process.out, "3 s of the job's CPU time", timeout=300)
     wait_for(lambda: any(rank["phase"] == "save" for rank in lab.ranks()), "the phase")
     process.communicate()
     check_phased_profile(lab)

@@ -3,6 +3,7 @@
 Each way of running the model must give the same weights, and torch.compile the same graphs.
 """
 
+import os
 import sys
 
 import rankscope.torch
@@ -49,7 +50,6 @@ def communicate():
     rank, tensor = dist.get_rank(), torch.ones(256)
     dist.broadcast(tensor, 0)
     dist.all_gather([torch.empty(256), torch.empty(256)], tensor, async_op=True).wait()
-    dist.barrier()
     (dist.recv if rank else dist.send)(tensor, 1 - rank)
     try:
         dist.reduce(tensor.to_sparse(), 0)
@@ -67,4 +67,5 @@ for backend, expected in zip(sys.argv[1:], plain):
     assert found == expected, (backend, found[1], expected[1])
     assert backend == "none" or found[1]["unique_graphs"] >= 2
 communicate()
-dist.destroy_process_group()
+dist.barrier()
+os._exit(0)  # Freeing DDP can deadlock with a thread of gloo that waits for the GIL.

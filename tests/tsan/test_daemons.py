@@ -5,7 +5,7 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 from clients import client_env
-from harness import PYTHON, ROOT, rank_env, wait_for
+from harness import PYTHON, rank_env, wait_for
 
 JOB = """
     import subprocess, rankscope
@@ -15,12 +15,11 @@ JOB = """
         subprocess.run(["sleep", "0.1"])
         rankscope.step()
 """
-SUPPRESSIONS = ROOT / "tests" / "tsan" / "suppressions.txt"
 COMMANDS = ["status", "profile", "dump --locals", "metrics", "markers", "why"]
 
 
 def test_no_race_while_readers_ask_and_the_coordinator_restarts(lab):
-    watch = {"TSAN_OPTIONS": f"log_path={lab.dir}/race suppressions={SUPPRESSIONS}"}
+    watch = {"TSAN_OPTIONS": f"log_path={lab.dir}/race"}
     env = client_env(lab)
     ranks = [lab.spawn(PYTHON, lab.script(JOB), env={**env, **rank_env(r, 2)}) for r in (0, 1)]
     coordinator = lab.coordinator(env=watch)
