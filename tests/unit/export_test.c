@@ -16,9 +16,10 @@ static uint64_t random_stack(struct dictionary *dictionary, uint64_t *seed)
     static const char *const names[] = {"step", "load", "_PyEval_EvalFrameDefault", ""};
     uint64_t id = 0;
     for (size_t depth = 1 + random_below(seed, 4); depth--;) {
+        enum frame_kind kind = (enum frame_kind)random_below(seed, FRAME_KINDS);
         struct frame *frame = frame_new(&(struct frame){
-            .kind = (enum frame_kind)random_below(seed, FRAME_KINDS),
-            .interpreter = random_below(seed, 2),
+            .kind = kind,
+            .interpreter = kind == FRAME_NATIVE && random_below(seed, 2),
             .name = names[random_below(seed, LENGTH(names))],
             .filename = "/a",
             .short_filename = names[random_below(seed, 2)],
