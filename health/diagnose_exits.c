@@ -238,7 +238,11 @@ bool diagnose_exits(const struct job_status *job, const struct circumstances *wh
         killed->process.end_ns <= rank_departure_ns(first) + GAP_SURE_NS &&
         !(gave_up && count_ranks(job, was_killed) == job->ranks.count))
         return diagnose_kill(job, killed, diagnosis);
-    if (diagnose_early_exit(job, first, diagnosis) || diagnose_timeout(job, first, diagnosis))
+    /* A job may be cancelled in the middle of any wait. */
+    bool interrupted = was_asked_to_end(first) &&
+                       first->process.ending.idle_ms * MILLISECOND < when->stall_after_ns;
+    if (diagnose_early_exit(job, first, diagnosis) ||
+        (!interrupted && diagnose_timeout(job, first, diagnosis)))
         return true;
     /* A launcher may end the cause itself while that is still shutting down. */
     bool was_leaving = rank_departure_ns(first) + GAP_SURE_NS < first->process.end_ns &&

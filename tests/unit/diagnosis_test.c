@@ -215,6 +215,9 @@ TEST(the_first_to_die_is_named_only_if_it_was_clearly_first_and_no_victim)
     assert_string_equal(judged_exits(0, error, 500, none), "crash 2");
     assert_string_equal(judged_exits(error, error, 500, timed_out), "hang -");
     assert_string_equal(judged_exits(SIGTERM, SIGTERM, 80, none), "healthy -");
+    struct ending waiting = {.activity = ACTIVITY_COLLECTIVE, .idle_ms = 4000};
+    assert_string_equal(judged_exits(SIGTERM, SIGTERM, 80, waiting), "healthy -");
+    assert_string_equal(judged_exits(SIGTERM, SIGTERM, 80, timed_out), "hang -");
     assert_string_equal(judged_exits(SIGKILL, SIGKILL, 1, none), "crash -");
     assert_string_equal(judged_exits(SIGKILL, error, 1, (struct ending){.oom_killed = true}),
                         "oom 2");
