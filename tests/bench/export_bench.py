@@ -131,6 +131,7 @@ def measure(lab, sink):
     fleet.stop()
     wait_for(lambda: not any(per_signal(own_page(lab), "backlog")[:2]), "the rest", 600)
     stored = sum(rank["samples"] for rank in lab.ranks() if rank["rank"] in CHECKED)
+    assert stored, "the fleet sent no samples: delete its recording, to have it made anew"
     assert coordinator.stop() == 0
     sent = sum(map(on_cpu_samples, sink.bodies))
     return [
