@@ -16,9 +16,14 @@ FIELDS = (
 WAITER = "import sys; sys.exit(int(sys.stdin.readline()))"
 
 
+def observed(answer):
+    """Without verdicts, which come in their own time."""
+    return [m for m in answer["markers"] if m["rank"] is not None or m["kind"] != "alert"]
+
+
 def markers(lab, *args):
     result = lab.run("markers", "--json", *args, status=None)
-    return json.loads(result.stdout)["markers"] if result.stdout else []
+    return observed(json.loads(result.stdout)) if result.stdout else []
 
 
 def wait_for_markers(lab, count, *args):
@@ -57,13 +62,15 @@ def test_each_way_to_end_is_marked_in_order(lab, sampler):
     assert ends[4]["metadata"] == {"host": "n1", "pid": ranks[3].pid, "exit_status": 0}
 
     assert markers(lab, "--ranks", "0,3", "--kind", "alert,oom") == [ends[2]]
-    assert request(lab, "/v1/markers") == (200, {"markers": starts + ends})
-    assert request(lab, "/v1/markers?ranks=1&kind=alert")[1] == {"markers": [ends[5]]}
-    assert request(lab, "/v1/markers?limit=3")[1] == {
-        "markers": [ends[0], ends[2], ends[5]],
-        "truncated_until_ns": ends[6]["start_ns"],
+    assert observed(request(lab, "/v1/markers")[1]) == starts + ends
+    assert observed(request(lab, "/v1/markers?ranks=1&kind=alert")[1]) == [ends[5]]
+    assert request(lab, "/v1/markers?kind=lifecycle&limit=3")[1] == {
+        "markers": [ends[3], ends[4], ends[6]],
+        "truncated_until_ns": ends[1]["start_ns"],
     }
-    assert "traceEvents" in request(lab, "/v1/markers?format=perfetto")[1]
+    kept = observed(request(lab, "/v1/markers?limit=7")[1])
+    assert [m for m in kept if m["kind"] == "alert"] == [ends[0], ends[2], ends[5]]
+assert "traceEvents" in request(lab, "/v1/markers?format=perfetto")[1]
     for wrong in ("kind=alerts", "limit=0", "limit=500001", "no-phases=maybe", "format=text"):
         assert request(lab, f"/v1/markers?{wrong}")[0] == 400
     assert request(lab, "/v1/markers?job=other")[0] == 404
@@ -95,7 +102,8 @@ def test_a_launcher_has_no_marker_and_a_worker_only_for_a_crash(lab, sampler):
     wait_for_markers(lab, 1, "--kind", "alert")
     run.communicate()
     labels = ["Tracking started", "Worker failed: killed by SIGABRT", "Tracking stopped"]
-    rows = lab.json("query", "SELECT rank, label FROM timeline_markers ORDER BY start_ns")["rows"]
+    sql = "SELECT rank, label FROM timeline_markers WHERE rank >= 0 ORDER BY start_ns"
+    rows = lab.json("query", sql)["rows"]
     assert rows == [{"rank": 1, "label": label} for label in labels]
 
 
@@ -161,7 +169,7 @@ def test_a_clients_phases_and_events_survive_its_kill(lab):
     assert "\x1b" not in lab.run("markers").stdout
 
     trace = json.loads(lab.run("markers", "--format", "perfetto").stdout)["traceEvents"]
-    drawn = [event for event in trace if event["ph"] != "M"]
+    drawn = [event for event in trace if event["ph"] != "M" and event["pid"] == 2]
     assert [(e["name"], e["pid"], e["ts"]) for e in drawn] == [
         (marker["label"], 2, marker["start_ns"] // 1000) for marker in found
     ]

@@ -73,7 +73,7 @@ def tracked(tmp_path_factory):
 def test_every_form_that_the_trackers_save(lab, tracked):
     exports, sinks = sorted(tracked.glob("*.json")), sorted(tracked.glob("sinks/*"))
     (bundle,) = tracked.glob("dumps/*")
-    segment = sinks[1] / "segment-000002.jsonl"
+    segment = sinks[1] / "segment-000001.jsonl"
     exported, sunk, dumped, part = oracle([exports, sinks, [bundle / "events.json"], [segment]])
     assert {(m["kind"], m["event_type"]) for m in sunk["markers"]} == {
         *(("lifecycle", "start"), ("lifecycle", "stop"), ("phase", "phase"), ("oom", "error")),

@@ -72,7 +72,10 @@ def finish(tracker, folder, name):
 def track(folder, rank):
     def settings(name):
         sink = TelemetrySinkConfig(
-            folder / "sinks" / name, rollover_max_events=20, retention_max_files=1000
+            folder / "sinks" / name,
+            flush_every_events=10,
+            rollover_max_events=20,
+            retention_max_files=1000,
         )
         identity = {"job_id": "run-7", "rank": rank, "local_rank": rank, "world_size": 3}
         return {"sampling_interval": 0.02, "telemetry_sink_config": sink, **identity}
