@@ -70,7 +70,7 @@ def test_each_way_to_end_is_marked_in_order(lab, sampler):
     }
     kept = observed(request(lab, "/v1/markers?limit=7")[1])
     assert [m for m in kept if m["kind"] == "alert"] == [ends[0], ends[2], ends[5]]
-assert "traceEvents" in request(lab, "/v1/markers?format=perfetto")[1]
+    assert "traceEvents" in request(lab, "/v1/markers?format=perfetto")[1]
     for wrong in ("kind=alerts", "limit=0", "limit=500001", "no-phases=maybe", "format=text"):
         assert request(lab, f"/v1/markers?{wrong}")[0] == 400
     assert request(lab, "/v1/markers?job=other")[0] == 404
