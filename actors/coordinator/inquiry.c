@@ -48,8 +48,12 @@ static bool has_oom_marker(void *context, const struct selection *selection)
     struct error ignored;
     store_read_markers(testimony->sources->store, &request, &list, &ignored);
     bool found = false;
-    for (size_t i = 0; i < list.markers.count; i++)
-        found |= rankset_has(&selection->ranks, list.markers.items[i].party.rank);
+    for (size_t i = 0; i < list.markers.count; i++) {
+        /* A job's own report, as of a GPU's memory, names no signal. */
+        const struct marker *marker = &list.markers.items[i];
+        found |= rankset_has(&selection->ranks, marker->party.rank) && marker->metadata &&
+                 strstr(marker->metadata, "\"exit_signal\"");
+    }
     marker_list_clear(&list);
     return found;
 }
