@@ -4,7 +4,9 @@
 #include "store/horizons.h"
 
 #define WINDOWS_WORTH_ROLLING 32
-#define WINDOWS_PER_ROLL 8192
+#define BACKLOG_WINDOWS_MAX                                                                        \
+    512 /* In a cell that is still filling up. Every reader pays for them. */
+#define WINDOWS_PER_ROLL 2048
 #define ROLLUP_SIZE_MAX 1000000 /* Entries. A cell with more has several rollups. */
 
 static const struct tier {
@@ -56,11 +58,7 @@ void rollups_find_due(struct store *store, uint64_t now_ns, struct index *counts
         struct period cell = waiting.list.items[i];
         uint64_t key = key_of(cell), count = index_get(&now, key);
         bool worth = count >= WINDOWS_WORTH_ROLLING || tier_at(cell.start_ns, now_ns)->always;
-        /* While agents catch up, a cell keeps filling for long, and readers pay for its backlog. */
-        bool overdue =
-            count >= WINDOWS_PER_ROLL / 4 && cell.start_ns + 3 * tiers[0].span_ns < now_ns;
-        if (worth && (count == index_get(counts, key) || overdue ||
-                      count >= 8 * (uint64_t)WINDOWS_PER_ROLL)) {
+        if (count >= BACKLOG_WINDOWS_MAX || (worth && count == index_get(counts, key))) {
             *ARRAY_PUSH(&due->list) = cell;
             index_set(&chosen, key, 1);
         }

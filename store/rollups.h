@@ -22,7 +22,7 @@ struct periods {
 
 /*
  * Appends the cells that are worth rolling up now. `counts` carries from one call to the next how
- * many windows each cell had, since one that is still filling up is left alone.
+ * many windows each cell had, since a small one is left alone while it fills up.
  */
 void rollups_find_due(struct store *store, uint64_t now_ns, struct index *counts,
                       struct periods *due);
