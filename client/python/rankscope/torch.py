@@ -254,5 +254,7 @@ def instrument() -> None:
     _patch(dataloader._BaseDataLoaderIter, "__next__", functools.partial(_in_phase, _DATA))
     _patch(torch.nn.Module, "__call__", functools.partial(_in_phase, _FORWARD))
     _patch(torch.autograd, "backward", functools.partial(_in_phase, _BACKWARD))
+    # The wrapper that calls the hooks has no tensor work. Compiled, it would skip them.
+    _uncompiled(optimizers.Optimizer.profile_hook_step(lambda: None))
     optimizers.register_optimizer_step_pre_hook(_uncompiled(_before_step))
     optimizers.register_optimizer_step_post_hook(_uncompiled(_after_step))
