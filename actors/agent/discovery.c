@@ -17,6 +17,7 @@ struct discovery {
     struct actor *self, *sampler;
     struct survey *survey;
     struct roster *sent;
+    uint64_t era;       /* A roster replaces only one of its own era. */
     uint64_t rested_ns; /* The earliest time for the next look. */
     bool rescan_due;
     bool told; /* Of every fork, exec and exit in scope. */
@@ -53,6 +54,7 @@ static bool send_if_changed(struct discovery *discovery)
     bool up_to_date = discovery->sent && roster_equal(roster, discovery->sent);
     if (!up_to_date) {
         struct message message = {.type = AGENT_ROSTER,
+                                  .tag = discovery->era,
                                   .payload = roster_from(discovery->survey),
                                   .destroy = roster_free,
                                   .bytes = roster_bytes(roster),
@@ -83,8 +85,12 @@ static bool send_region(void *context, const struct process *process, struct att
 /* Returns whether the sampler now knows all that there is to know. */
 static bool send_news(struct discovery *discovery)
 {
-    return send_if_changed(discovery) &&
-           !survey_hand_over(discovery->survey, send_region, discovery);
+    if (!send_if_changed(discovery))
+        return false;
+    /* No later roster says what became of the dead, such as that one was a launcher. */
+    bool kept_the_dead = survey_hand_over(discovery->survey, send_region, discovery);
+    discovery->era += kept_the_dead;
+    return !kept_the_dead;
 }
 
 static void look_soon(struct discovery *discovery)
