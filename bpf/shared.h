@@ -11,8 +11,7 @@
 #define PYTHON_FRAMES_MAX 1280
 #define PYTHON_THREADS_MAX 4096 /* Searched for the one that was interrupted. */
 #define RED_ZONE 128            /* Below the stack pointer, and still in use. */
-#define WALK_OBJECT_MAX                                                                            \
-    255 /* Bytes read of a frame or code object. A mask too, for the verifier. */
+#define WALK_OBJECT_MAX 255     /* Bytes read of a frame or code object, and a mask. */
 
 /* In DWARF's order for x86-64. */
 enum cpu_register {

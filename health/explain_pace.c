@@ -7,8 +7,8 @@
 #include <math.h>
 
 #define PEERS_COMPARED_MAX 8
-#define STARVED_MIN 15.0 /* Points of its time by which it waits longer for a CPU than its peers.  \
-                          */
+/* Points of its time by which it waits longer for a CPU than its peers. */
+#define STARVED_MIN 15.0
 #define THROTTLED_MIN 20
 #define PAUSES_MIN 5
 

@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 from harness import NOBODY, UNPRIVILEGED, Lab, require_root
 
-
 pytest.register_assert_rewrite("python_checks")
 
 

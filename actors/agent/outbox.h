@@ -13,8 +13,8 @@
 
 /* A batch that is confirmed within this time never touches the disk, which a cluster may share. */
 #define OUTBOX_GRACE_NS SECOND
-#define OUTBOX_GAPS_MAX 4096 /* Past this the oldest is forgotten; the coordinator notices that.   \
-                              */
+/* Past this the oldest is forgotten; the coordinator notices that. */
+#define OUTBOX_GAPS_MAX 4096
 
 struct outbox_totals {
     size_t count, gaps;

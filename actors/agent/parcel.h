@@ -5,8 +5,8 @@
 #include "metrics/gap.h"
 #include "wire/agent_codec.h"
 
-#define PARCEL_JOINED_PROCESSES_MAX 1024 /* Past this a gap grows no more, and a new one starts.   \
-                                          */
+/* Past this a gap grows no more, and a new one starts. */
+#define PARCEL_JOINED_PROCESSES_MAX 1024
 
 struct parcel {
     struct parcel *next;

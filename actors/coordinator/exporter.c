@@ -11,8 +11,8 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-#define REQUEST_BYTES_MAX (4 * MIB) /* Before gzip. It is gRPC's limit, for the hops that follow.  \
-                                     */
+/* Before gzip. It is gRPC's limit, for the hops that follow. */
+#define REQUEST_BYTES_MAX (4 * MIB)
 #define ROWS_FIRST 8192
 #define ROWS_MAX 262144
 #define IDLE_NS SECOND

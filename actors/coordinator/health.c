@@ -20,8 +20,8 @@
 #define LOOK_LARGE_NS SECOND
 #define LOOK_UNSEEN_NS (5 * SECOND)
 #define LARGE_JOB_RANKS 1024
-#define LISTING_SHARE 50 /* Reading a job's ranks from the store takes 1 part in this of a core.   \
-                          */
+/* Reading a job's ranks from the store takes 1 part in this of a core. */
+#define LISTING_SHARE 50
 #define LISTING_GAP_MAX_NS (5 * SECOND)
 #define EXPLAIN_AGAIN_NS (3 * SECOND)
 #define WINDOW_NS (5 * SECOND)

@@ -16,8 +16,8 @@
 #include <strings.h>
 
 #define PEM_BYTES_MAX MIB
-#define DRAINED_BYTES_MAX (8 * MIB) /* Read and dropped, so that the caller gets to see its 413.   \
-                                     */
+/* Read and dropped, so that the caller gets to see its 413. */
+#define DRAINED_BYTES_MAX (8 * MIB)
 #define GZIP_BYTES_MIN KIB
 #define GZIP_BYTES_MAX (256 * MIB)
 

@@ -15,9 +15,8 @@
 #include "wire/protocol.h"
 
 #define SERVICE_READERS_MAX 16
-#define SERVICE_SLOW_MAX                                                                           \
-    12 /* Of those, how many can be busy with anything but status.                                 \
-        */
+/* Of those, how many can be busy with anything but status. */
+#define SERVICE_SLOW_MAX 12
 
 struct outlets;
 struct service;

@@ -313,6 +313,8 @@ static int handle(void *state, struct message *message, struct error *err)
         errand->rc = (message->type == WRITER_IMPORT ? store_import : store_import_events)(
             writer->store, import->data, import->size, &errand->error);
     }
+    if (upkeep_is_urgent(writer->upkeep))
+        keep_up(writer);
     return 0;
 }
 

@@ -11,8 +11,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#define SILENT_MAX 256 /* Connections that have sent nothing yet. A new one displaces the oldest.  \
-                        */
+/* Connections that have sent nothing yet. A new one displaces the oldest. */
+#define SILENT_MAX 256
 #define STEPS_MAX 1024 /* In one call, however many connect and say nothing. */
 #define LISTENER (UINT64_C(1) << 32)
 

@@ -309,7 +309,9 @@ def test_an_unknown_python_gets_native_stacks_and_a_notice(lab, sampler):
         const unsigned long Py_Version = 0x036300f0;
         char _PyRuntime[4096];
         void PyEval_EvalCode(void) {}
-        __attribute__((noinline)) void _PyEval_EvalFrameDefault(void) { write(1, "ready", 5); pause(); }
+        __attribute__((noinline)) void _PyEval_EvalFrameDefault(void) {
+            write(1, "ready", 5); pause();
+        }
         int main(void) { _PyEval_EvalFrameDefault(); return 0; }
     """
     process = start_ready(lab, compile_c(lab, source, "python3.99", "-rdynamic"))

@@ -17,7 +17,9 @@ export HOME=/tmp RANKSCOPE_BPF_LOG=1
 cd /tmp
 echo "kernel $(uname -r)"
 /rankscope run --sampler bpf -- {python} -S /job.py
-for type in cpu off_cpu; do /rankscope profile --type $type --format folded | sed "s/^/$type /"; done
+for type in cpu off_cpu; do
+    /rankscope profile --type $type --format folded | sed "s/^/$type /"
+done
 poweroff -f
 """
 JOB = """
