@@ -144,9 +144,21 @@ static void find_the_dead(struct survey *survey)
         bool resting = is_bystander(survey, subject) &&
                        subject->refreshed_ns - subject->executed_ns >= BYSTANDER_NS &&
                        survey->now_ns - subject->refreshed_ns < BYSTANDER_NS;
-        if (!subject->dead && !resting)
-            subject->dead = !subject_refresh(subject, survey->now_ns);
+        if (subject->dead || resting || subject_refresh(subject, survey->now_ns))
+            continue;
+        subject->dead = true;
+        /* It may have declared its rank since the last look, which makes a launcher of its parent.
+         */
+        subject->held |= subject->attachments.list.count > 0;
     }
+    struct index parents = {0};
+    for (size_t i = survey->lineage.members.count; i--;) {
+        struct subject *subject = subject_at(survey, i);
+        subject->held |= index_get(&parents, subject->member.process.id) != 0;
+        if (subject->held)
+            index_set(&parents, subject->member.parent_id, 1);
+    }
+    index_free(&parents);
 }
 
 static void drop_the_dead(struct survey *survey)
