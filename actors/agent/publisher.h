@@ -20,7 +20,7 @@ struct census {
     ARRAY(struct census_entry) entries;
 };
 
-void census_free(void *census);
+void census_free(void *payload);
 
 struct publisher;
 
