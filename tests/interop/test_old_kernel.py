@@ -16,7 +16,8 @@ ip link set lo up
 export HOME=/tmp RANKSCOPE_BPF_LOG=1
 cd /tmp
 echo "kernel $(uname -r)"
-/rankscope run --sampler bpf -- {python} -S /job.py
+# Under emulation a sample costs so much that the usual budget would leave few.
+/rankscope run --sampler bpf --cpu-budget 1000 -- {python} -S /job.py
 for type in cpu off_cpu; do
     /rankscope profile --type $type --format folded | sed "s/^/$type /"
 done
