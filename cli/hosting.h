@@ -16,7 +16,7 @@ int hosting_start(const struct coordinator_config *config, char *const *command,
                   struct hosting **out, struct error *err);
 
 /* Where to dial now. It never blocks, and has the answer checked for the next call. Any thread. */
-struct address hosting_locate(void *hosting);
+struct address hosting_locate(void *context);
 
 /*
  * Gives the job's other nodes and export until the deadline to deliver, then stops the coordinator

@@ -38,7 +38,8 @@ static int write_key(const struct key *key, enum key_role role, const char *path
 
 static int export_role(const struct options *options, struct error *err)
 {
-    const char *path = options->output && strcmp(options->output, "-") ? options->output : NULL;
+    const char *path =
+        options->output && strcmp(options->output, "-") != 0 ? options->output : NULL;
     struct key key;
     int rc = key_load(&key, options->key, true, err);
     if (rc < 0)

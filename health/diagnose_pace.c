@@ -176,7 +176,7 @@ static bool find_stragglers(const struct pace *pace, const struct trial *trial,
     }
     double usual = diagnosis->usual_wait = median_of_values(pace);
     double gap = diagnosis->lost = usual - diagnosis->least_wait;
-    if (gap < GAP_MIN || !is_slow(pace, trial, slowest))
+    if (!slowest || gap < GAP_MIN || !is_slow(pace, trial, slowest))
         return false;
     double spread = pace->values[pace->ranks.count * 3 / 4] - usual;
     if (pace->messages >= usual / 3) {

@@ -129,7 +129,7 @@ static void summarize(struct inquest *inquest, const struct rank_status *cause)
     const struct rankset *culprits = &diagnosis->culprits;
     if (diagnosis->ground == GROUND_GAVE_UP) {
         summarize_timeout(inquest);
-    } else if (culprits->ranges.count) {
+    } else if (cause) {
         say_who(inquest, culprits);
         say(inquest, "%s: ",
             diagnosis->ground == GROUND_LEFT_EARLY ? " exited before the others were done"

@@ -203,11 +203,12 @@ static void gather_crowds(const struct inquest *inquest, struct crowds *crowds)
             rankset_has(&inquest->diagnosis->culprits, rank->process.rank))
             continue;
         uint64_t key = (uint64_t)vitals->activity << 32 | (vitals->activity ? vitals->site : 0);
-        if (!index_get(&positions, key)) {
+        uint64_t position = index_get(&positions, key);
+        if (!position || !crowds->list.items) {
             *ARRAY_PUSH(&crowds->list) = (struct crowd){rank, .step_min = UINT64_MAX};
-            index_set(&positions, key, crowds->list.count);
+            index_set(&positions, key, position = crowds->list.count);
         }
-        struct crowd *crowd = &crowds->list.items[index_get(&positions, key) - 1];
+        struct crowd *crowd = &crowds->list.items[position - 1];
         rankset_add(&crowd->ranks, rank->process.rank);
         crowd->count++;
         crowd->step_min = MIN(crowd->step_min, rank->pulse.step);

@@ -56,7 +56,7 @@ void tracker_glance(struct tracker *tracker, uint64_t stack_pointer);
 int32_t tracker_lead(struct tracker *tracker);
 
 /* About once a second. A rank's workers are updated first, and then passed here. */
-void tracker_update(struct tracker *tracker, const struct counters *counters,
+void tracker_update(struct tracker *tracker, const struct counters *now,
                     struct tracker *const *workers, size_t worker_count);
 
 const struct vitals *tracker_vitals(const struct tracker *tracker);

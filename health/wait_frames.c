@@ -5,8 +5,8 @@ const char *const wait_frames[] = {
     /* The system call. Without root, a sleeper shows only its innermost kernel function. */
     "sleep kernel hrtimer_nanosleep do_nanosleep *sys_sched_yield *sigsuspend *sys_pause",
     "sleep libc[.-]* *nanosleep* *sched_yield",
-    "lock kernel futex_wait* futex_do_wait locks_lock_inode_wait *sys_flock fcntl_setlk "
-    "do_semtimedop",
+    "lock kernel futex_wait* futex_do_wait locks_lock_inode_wait *sys_flock fcntl_setlk",
+    "lock kernel do_semtimedop",
     "lock:asleep libc[.-]* *sem_*wait* *pthread_cond_*wait* *lll_lock_wait* *flock",
     "network kernel sk_wait_data sk_stream_wait_* sock_recvmsg sock_sendmsg sock_read_iter",
     "network kernel sock_write_iter wait_woken inet_csk_accept inet_stream_connect unix_stream_*",

@@ -20,7 +20,7 @@
     X(multi_init) X(multi_add_handle) X(multi_remove_handle) X(multi_perform) X(multi_poll)        \
     X(multi_info_read) X(multi_cleanup)
 /* clang-format on */
-#define DECLARE(name) __typeof__(&curl_##name) name;
+#define DECLARE(name) __typeof__ (&curl_##name)(name);
 #define RESOLVE(name) found &= (curl.name = dlsym(library, "curl_" #name)) != NULL;
 
 static struct {

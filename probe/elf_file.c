@@ -221,7 +221,7 @@ bool elf_file_bias(const struct elf_file *file, uint64_t start, uint64_t offset,
 int elf_file_each_symbol(const struct elf_file *file, const struct elf_symbols *table,
                          void (*visit)(void *context, const Elf64_Sym *symbol), void *context)
 {
-    Elf64_Sym chunk[2048];
+    Elf64_Sym chunk[2048] = {0};
     size_t count = table->entries.size / sizeof(*chunk);
     if (count > ELF_SYMBOLS_MAX)
         return -EFBIG;

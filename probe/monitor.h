@@ -6,8 +6,8 @@
 
 struct monitor;
 
-/* `wait_frames` is lines to add to the table, which have been checked; or NULL. */
-struct monitor *monitor_new(const char *wait_frames);
+/* `added` is lines to add to the table, which have been checked; or NULL. */
+struct monitor *monitor_new(const char *added);
 void monitor_free(struct monitor *monitor);
 
 /* One sample, whose stack is in the dictionary. The sighting's `wall_ns` is filled in here. */

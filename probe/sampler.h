@@ -29,7 +29,7 @@ struct sampler;
 struct watchlist;
 
 /* A sampler serves one thread at a time. One that is asked for by name does not fall back. */
-int sampler_open(struct sampler **sampler, const struct sampler_config *config, struct error *err);
+int sampler_open(struct sampler **out, const struct sampler_config *config, struct error *err);
 void sampler_close(struct sampler *sampler);
 
 /* "bpf" or "proc", and what that can see here. */

@@ -218,7 +218,7 @@ static void unpack_thread(struct record *in, struct frame_table *table, struct d
     thread->owns_gil = record_bool(&fields);
     struct record frames = record_array(&fields);
     int64_t earlier = record_int(&fields, 0, (int64_t)table->stacks.count);
-    if (earlier) {
+    if (earlier && table->stacks.items) {
         dump_thread_share(thread, table->stacks.items[earlier - 1]);
         return;
     }

@@ -254,7 +254,7 @@ static void put_total(struct buffer *out, const struct family *family, const str
     if (total->rank >= 0)
         buffer_printf(&labels, ",rank=\"%d\"", total->rank);
     if (total->series.kind == SERIES_COUNTER)
-        prometheus_sample(out, family->name.data, labels.data, total->series.value);
+        prometheus_sample(out, family->name.data, buffer_text(&labels), total->series.value);
     else
         put_histogram(out, family, &labels, &total->series.histogram);
     buffer_free(&labels);

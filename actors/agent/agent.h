@@ -16,8 +16,8 @@ struct agent;
 int agent_check_sampler(enum sampler_choice choice, struct error *err);
 
 /* On return, the processes in scope are being sampled. The configurations must outlive it. */
-int agent_start(struct agent **out, const struct sampler_config *sampler,
-                const struct scope *scope, const struct uplink_config *uplink, struct error *err);
+int agent_start(struct agent **out, const struct sampler_config *sampler, const struct scope *scope,
+                const struct uplink_config *uplink, struct error *err);
 
 /*
  * Seals the last window, sends what it can within the timeout, logs what is left and frees the

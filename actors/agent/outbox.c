@@ -86,7 +86,7 @@ static void abandon(struct outbox *outbox, struct parcel *parcel, enum gap_reaso
 /* The oldest batch in that place. Neither the one being sent nor the newest is ever dropped. */
 static struct parcel *find_victim(const struct outbox *outbox, bool in_spool)
 {
-    for (struct parcel *at = outbox->first; at != outbox->last; at = at->next)
+    for (struct parcel *at = outbox->first; at && at != outbox->last; at = at->next)
         if (!at->gap.reason && (at->file_bytes != 0) == in_spool &&
             !(at == outbox->first && at->exposed && at->body.size))
             return at;
@@ -100,7 +100,7 @@ static bool spool_is_full(const struct outbox *outbox)
 
 static void forget_a_gap(struct outbox *outbox)
 {
-    struct parcel *at = outbox->first->next;
+    struct parcel *at = outbox->first ? outbox->first->next : NULL;
     while (at && (!at->gap.reason || !at->key.number))
         at = at->next;
     if (at)

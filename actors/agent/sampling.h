@@ -9,8 +9,7 @@
 
 struct sampling;
 
-int sampling_new(struct sampling **sampling, const struct sampler_config *config,
-                 struct error *err);
+int sampling_new(struct sampling **out, const struct sampler_config *config, struct error *err);
 struct actor *sampling_actor(struct sampling *sampling);
 
 /* Whether it sends AGENT_RESCAN whenever a watched process forks, executes or exits. */

@@ -28,7 +28,7 @@ struct attachments {
  * Leaves the descriptor to the caller. Returns -EAGAIN for a region that is still being made,
  * -EPROTO for one of another version, and -EBADMSG for anything else that is no region.
  */
-int attachment_open(int fd, struct attachment **attachment);
+int attachment_open(int fd, struct attachment **out);
 
 /* Both may be called on any thread. */
 struct attachment *attachment_hold(struct attachment *attachment);

@@ -10,7 +10,7 @@
 struct client;
 
 /* Takes the attachment, as one more region of the process. */
-void client_attach(struct client **client, const struct process *process,
+void client_attach(struct client **out, const struct process *process,
                    struct attachment *attachment);
 void client_free(struct client *client);
 

@@ -10,7 +10,7 @@
 #include "probe/client/ring.h"
 
 #define PHASES_PER_SECOND 1000 /* That become events. Samples and durations need no limit. */
-#define PHASES_BURST (REGION_BOUNDARIES / 2)
+#define PHASES_BURST (REGION_BOUNDARIES / 2.0)
 #define PHASE_DURATIONS "phase_us"
 
 struct phases {

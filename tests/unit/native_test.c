@@ -142,7 +142,7 @@ TEST(a_site_does_not_depend_on_what_was_looked_up_before)
     for (uint64_t at = start + 1; at < start + size; at++) {
         struct site a = module_site_nearby(first, at), b = module_site_nearby(second, at);
         assert_true(a.frame->id == b.frame->id && !a.row == !b.row);
-        assert_true(!a.row || memcmp(a.row, b.row, sizeof(*a.row)) == 0);
+        assert_true(!a.row || !b.row || memcmp(a.row, b.row, sizeof(*a.row)) == 0);
     }
     modules_free(&rising);
     modules_free(&falling);
