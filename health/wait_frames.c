@@ -12,13 +12,13 @@ const char *const wait_frames[] = {
     "network kernel sock_write_iter wait_woken inet_csk_accept inet_stream_connect unix_stream_*",
     "network kernel *wait_for_more_packets sock_alloc_send_pskb",
     "network kernel do_sys_poll do_select ep_poll do_epoll_wait poll_schedule_timeout*",
-    "io kernel vfs_read vfs_write vfs_readv vfs_writev vfs_fsync* vfs_statx do_fsync "
-    "do_sys_openat2",
-    "io kernel *pipe_read *pipe_write fifo_open wait_for_partner n_tty_* io_schedule* "
-    "filemap_fault",
+    "io kernel vfs_read vfs_write vfs_readv vfs_writev vfs_fsync* vfs_statx do_fsync",
+    "io kernel do_sys_openat2",
+    "io kernel *pipe_read *pipe_write fifo_open wait_for_partner n_tty_* io_schedule*",
+    "io kernel filemap_fault",
     "io kernel folio_wait_* request_wait_answer rpc_wait_* jbd2_* balance_dirty_pages*",
-    "io libc[.-]* read write __read __write __libc_read __libc_write pread* pwrite* fsync "
-    "fdatasync",
+    "io libc[.-]* read write __read __write __libc_read __libc_write pread* pwrite* fsync",
+    "io libc[.-]* fdatasync",
     "stopped kernel do_signal_stop ptrace_stop do_freezer_trap __refrigerator",
     "polls kernel hrtimer_nanosleep do_nanosleep do_sys_poll do_select ep_poll do_epoll_wait",
     "polls kernel poll_schedule_timeout* *sys_sched_yield",
@@ -61,8 +61,8 @@ const char *const wait_frames[] = {
     "collective:asleep torch/distributed/utils.py _sync_params_and_buffers _verify_param_shape*",
     "collective:asleep torch/distributed/distributed_c10d.py reduce gather scatter broadcast",
     "collective torch/distributed/distributed_c10d.py new_group _new_group_with_tag",
-    "message:asleep * c10d::ProcessGroupGloo::RecvWork::wait* "
-    "c10d::ProcessGroupGloo::SendWork::wait*",
+    "message:asleep * c10d::ProcessGroupGloo::RecvWork::wait*",
+    "message:asleep * c10d::ProcessGroupGloo::SendWork::wait*",
     "message:asleep * gloo::transport::*::wait[RS]e*",
     "message:asleep torch/distributed/distributed_c10d.py send recv",
     "message * c10d::TCPStore::doWait* c10d::TCPStore::wait* c10d::FileStore::wait*",
@@ -71,26 +71,26 @@ const char *const wait_frames[] = {
     "rendezvous torch/distributed/rendezvous.py _create_c10d_store",
 
     /* NCCL and CUDA. */
-    "collective * c10d::ProcessGroupNCCL::WorkNCCL::wait* "
-    "c10d::ProcessGroupNCCL::WorkNCCL::synchronize*",
+    "collective * c10d::ProcessGroupNCCL::WorkNCCL::wait*",
+    "collective * c10d::ProcessGroupNCCL::WorkNCCL::synchronize*",
     "collective * ncclGroupEnd* ncclCommInit* ncclCommSplit bootstrapAllGather bootstrapBarrier",
     "collective * c10d::ProcessGroupNCCL::broadcastUniqueNCCLID*",
     "device * cuda*Synchronize* cu[CSE]*Synchronize* hip*Synchronize* cudaMemcpy cuMemcpyDtoH*",
-    "device * at::cuda::memcpy_and_sync* c10::cuda::memcpy_and_sync* "
-    "at::native::_local_scalar_dense_cuda*",
+    "device * at::cuda::memcpy_and_sync* c10::cuda::memcpy_and_sync*",
+    "device * at::native::_local_scalar_dense_cuda*",
     "device torch/cuda/* synchronize",
 
     /* MPI, whose waits spin. */
     "message libmpi* *MPI_Recv *MPI_*[Ss]end *MPI_Sendrecv* *MPI_Wait* *MPI_Test* *MPI_*[Pp]robe",
     "message * opal_progress ompi_request_default_wait* MPIDI_*rogress* MPIR_Wait*",
     "collective libmpi* *MPI_All[grt]* *MPI_Barrier *MPI_Bcast *MPI_Reduce *MPI_Reduce_scatter*",
-    "collective libmpi* *MPI_Gather* *MPI_Scatter* *MPI_Scan *MPI_Finalize ompi_mpi_finalize "
-    "ompi_coll_*",
+    "collective libmpi* *MPI_Gather* *MPI_Scatter* *MPI_Scan *MPI_Finalize ompi_mpi_finalize",
+    "collective libmpi* ompi_coll_*",
     "rendezvous libmpi* *MPI_Init *MPI_Init_thread ompi_mpi_init",
 
     /* The usual names, in whatever library. */
-    "collective:asleep *.py all_reduce* allreduce all_gather* allgather reduce_scatter* "
-    "all_to_all*",
+    "collective:asleep *.py all_reduce* allreduce all_gather* allgather reduce_scatter*",
+    "collective:asleep *.py all_to_all*",
     "collective:asleep *.py alltoall barrier monitored_barrier",
     NULL,
 };

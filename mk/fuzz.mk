@@ -8,7 +8,8 @@ FUZZ_SOURCES := $(filter-out %/harvest.c,$(wildcard tests/fuzz/*.c)) \
 	$(addsuffix .c,actors/agent/parcel health/waits mesh/address mesh/head mesh/key mesh/spool_file \
 		$(addprefix probe/,discovery/launcher discovery/program elf_file) \
 		$(addprefix probe/native/,cfi_row cfi_step demangle eh_frame symtab))
-wrapped = $(addprefix -Wl$(comma)--wrap=,compress_append decompress_append process_vm_readv $(1))
+wrapped = $(addprefix -Wl$(comma)--wrap=,compress_append compress_frame_size decompress_append \
+	process_vm_readv $(1))
 comma := ,
 
 .PHONY: fuzz fuzz-short tsan
@@ -27,7 +28,7 @@ $(FUZZ)/fuzz: $(FUZZ_SOURCES:%.c=$(FUZZ)/%.o) $(BUILD)/release/all.a
 
 $(FUZZ)/harvest: $(OBJECTS) $(addprefix $(BUILD)/release/tests/fuzz/,harvest.o uncompressed.o)
 	@mkdir -p $(@D) && echo "  LINK $@"
-	@$(CC) $(CFLAGS) -o $@ $^ $(LINK) $(call wrapped,document_open ledger_report code_read \
+	@$(CC) $(CFLAGS) -o $@ $^ $(LINK) $(call wrapped,batch_view document_open ledger_report code_read \
 		python_locals_read python_stack_read python_threads_read)
 
 fuzz-short: FUZZ_SECONDS = 3

@@ -1,5 +1,6 @@
 #include "wire/agent_codec.h"
 
+#include "wire/compress.h"
 #include "wire/packed.h"
 #include "wire/sample_codec.h"
 #include "wire/series_codec.h"
@@ -7,7 +8,6 @@
 #include "wire/vitals_codec.h"
 
 #include <errno.h>
-#include <zstd.h>
 
 /* A one-byte record unpacks to hundreds of bytes, so these lists have limits of their own. */
 #define PROCESSES_MAX (1u << 17)
@@ -202,8 +202,7 @@ void batch_encode(const struct batch *batch, struct buffer *out)
 static struct record open_part(struct packed *packed, struct span *rest, struct span *bytes,
                                struct pool *pool)
 {
-    size_t size = ZSTD_findFrameCompressedSize(rest->data, rest->size);
-    *bytes = (struct span){rest->data, ZSTD_isError(size) ? rest->size : size};
+    *bytes = (struct span){rest->data, compress_frame_size(rest->data, rest->size)};
     if (bytes->size)
         *rest = (struct span){(const char *)rest->data + bytes->size, rest->size - bytes->size};
     struct record in = packed_open(packed, *bytes);

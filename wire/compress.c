@@ -36,6 +36,12 @@ int decompress_append(struct buffer *out, const void *frame, size_t size, size_t
     return written == claimed ? 0 : -EBADMSG;
 }
 
+size_t compress_frame_size(const void *frames, size_t size)
+{
+    size_t length = ZSTD_findFrameCompressedSize(frames, size);
+    return ZSTD_isError(length) ? size : length;
+}
+
 /* ISA-L is several times quicker than zlib, in which export would spend most of its time. */
 void gzip_append(struct buffer *out, const void *bytes, size_t size)
 {

@@ -9,5 +9,8 @@ void compress_append(struct buffer *out, const void *bytes, size_t size);
 /* Appends a frame's content. Returns 0, -EFBIG if it claims over `limit` bytes, or -EBADMSG. */
 int decompress_append(struct buffer *out, const void *frame, size_t size, size_t limit);
 
+/* The length of the first of several frames in a row, or `size` if that is damaged. */
+size_t compress_frame_size(const void *frames, size_t size);
+
 /* Appends one gzip member that holds `bytes`, of which there are under 4 GiB. */
 void gzip_append(struct buffer *out, const void *bytes, size_t size);

@@ -235,14 +235,14 @@ static void put_histogram(struct buffer *out, const struct family *family, struc
         buffer_puts(labels, ",le=\"");
         put_number(labels, exp2((double)bound / PER_DOUBLING) * family->scale);
         buffer_putc(labels, '"');
-        put_sample(out, name, "_bucket", labels->data, MIN(below, (double)histogram->count));
+        put_sample(out, name, "_bucket", buffer_text(labels), MIN(below, (double)histogram->count));
         buffer_truncate(labels, own_size);
     }
     prometheus_label(labels, "le", "+Inf");
-    put_sample(out, name, "_bucket", labels->data, (double)histogram->count);
+    put_sample(out, name, "_bucket", buffer_text(labels), (double)histogram->count);
     buffer_truncate(labels, own_size);
-    put_sample(out, name, "_sum", labels->data, histogram->sum * family->scale);
-    put_sample(out, name, "_count", labels->data, (double)histogram->count);
+    put_sample(out, name, "_sum", buffer_text(labels), histogram->sum * family->scale);
+    put_sample(out, name, "_count", buffer_text(labels), (double)histogram->count);
 }
 
 static void put_total(struct buffer *out, const struct family *family, const struct total *total)

@@ -6,6 +6,7 @@
 #include "probe/python/frames.h"
 #include "probe/python/values.h"
 #include "tests/fuzz/inputs.h"
+#include "wire/agent_codec.h"
 #include "wire/pack.h"
 
 #include <fcntl.h>
@@ -18,6 +19,7 @@
 #define WRAP(name)                                                                                 \
     __typeof__(name) real_##name __asm__("__real_" #name), wrap_##name __asm__("__wrap_" #name)
 
+WRAP(batch_view);
 WRAP(document_open);
 WRAP(ledger_report);
 WRAP(process_vm_readv);
@@ -39,6 +41,12 @@ static void save(const char *kind, const void *bytes, size_t size)
         file_write_fd(fd, bytes, size);
     file_close(&fd);
     free(path);
+}
+
+int wrap_batch_view(struct span bytes, struct batch *batch)
+{
+    save("documents", bytes.data, bytes.size);
+    return real_batch_view(bytes, batch);
 }
 
 struct record wrap_document_open(struct document *document, const void *bytes, size_t size)
