@@ -122,7 +122,7 @@ static int load(struct loader *loader, uint32_t hz, struct error *err)
            MIN((size_t)sysconf(_SC_NPROCESSORS_ONLN) * RING_BYTES_PER_CPU, RING_BYTES_MAX))
         ring_bytes *= 2;
     bpf_map__set_max_entries(skeleton->maps.records, (uint32_t)ring_bytes);
-    skeleton->rodata->wake_at_bytes = ring_bytes * 3 / 8;
+    skeleton->rodata->wake_at_bytes = ring_bytes / 2;
     skeleton->rodata->agent_pid_namespace = (uint32_t) namespace.st_ino;
     bpf_program__set_autoattach(skeleton->progs.list_threads, false);
     int rc = sampler_bpf__load(skeleton);
