@@ -5,8 +5,8 @@
 interop interop-full: export-peers
 interop-full: export-peers-full
 
-export-peers:
+export-peers: deploy-peers # One at a time, since each may run apt.
 	@mk/export_peers.sh $(PEERS) prometheus pprof
 
-export-peers-full:
+export-peers-full: export-peers
 	@mk/export_peers.sh $(PEERS) otelcol

@@ -74,5 +74,5 @@ interop-full: all deploy-peers-full
 deploy-peers: peers
 	@mk/deploy_peers.sh $(PEERS)
 
-deploy-peers-full: peers
+deploy-peers-full: export-peers
 	@mk/deploy_peers.sh $(PEERS) full

@@ -79,12 +79,12 @@ class Cost:
     peak_mb: float = 0
 
     def collect(self, process):
-        """Wait for a process, and add its CPU time. The peak is that of the largest."""
+        """Wait for a process, and add its CPU time. Returns the most MB that it or we have had."""
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
         assert process.returncode == 0, process.err
         self.cpu_seconds += usage.ru_utime + usage.ru_stime
-        self.peak_mb = max(self.peak_mb, usage.ru_maxrss * 1024 / 1e6)
+        return usage.ru_maxrss * 1024 / 1e6
 
 
 def stopped_share(pids, going):

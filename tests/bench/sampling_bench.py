@@ -11,6 +11,7 @@ from measure import (
     agent_seconds,
     bpf_seconds,
     for_seconds,
+    peak_mb,
     samples_taken,
     stopped_share,
     torch_job,
@@ -44,7 +45,7 @@ def with_rankscope(lab, launcher, pids, sampler, seconds):
     halfway = agent_seconds(agent), samples_taken(lab)
     stopped = max(stopped, stopped_share(pids, for_seconds(seconds / 2)))
     settled = (agent_seconds(agent) - halfway[0]) / (samples_taken(lab) - halfway[1])
-    cost = Cost(cpu_seconds=bpf_seconds(agent.pid))
+    cost = Cost(bpf_seconds(agent.pid), peak_mb(agent))
     in_bpf = cost.cpu_seconds
     os.kill(agent.pid, signal.SIGTERM)
     cost.collect(agent)
@@ -62,7 +63,7 @@ def with_py_spy(lab, pids, flag, seconds):
     record = [peer("torch", "py-spy"), "record", flag, "--rate", HZ, "--format", "raw"]
     spies = [lab.spawn(*record, "--output", f"{pid}.txt", "--pid", pid) for pid in pids]
     stopped = stopped_share(pids, for_seconds(seconds))
-    cost = Cost()
+    cost = Cost(peak_mb=max(map(peak_mb, spies)))
     for spy in spies:
         os.kill(spy.pid, signal.SIGINT)
     for spy in spies:
@@ -79,7 +80,7 @@ def with_perf(lab, pids):
     cost = Cost()
     cost.collect(record)
     script = lab.spawn("perf", "script", "--no-inline", "-i", "perf.data")
-    cost.collect(script)
+    cost.peak_mb = cost.collect(script)
     stacks = script.out.strip().split("\n\n")
     rooted = sum(bool(re.search(r" (_start|\w*clone3?)\+", stack)) for stack in stacks)
     return Result(cost, len(stacks), stopped, rooted / len(stacks))
