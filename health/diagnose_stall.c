@@ -5,8 +5,8 @@
 #include "base/index.h"
 #include "base/text.h"
 
-#define ARRIVAL_SLACK_MS                                                                           \
-    1000 /* Waiters arrive a little after the rank that they wait for stalls. */
+/* Waiters arrive a little after the rank that they wait for stalls. */
+#define ARRIVAL_SLACK_MS 1000
 #define WARM_STEPS 10
 #define BYSTANDER_LEAD_MIN_MS 10000
 

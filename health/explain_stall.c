@@ -262,13 +262,20 @@ static void tell_crowd(struct inquest *inquest, const struct crowd *crowd, struc
     end_evidence(inquest);
 }
 
+/* A slow rank is seldom seen in a collective, but it took part in the last that the others left. */
 static uint32_t stalled_ms_of_culprits(const struct inquest *inquest)
 {
     uint32_t least_ms = UINT32_MAX;
     for (size_t i = 0; i < inquest->verdict->culprits.count; i++)
         least_ms = MIN(least_ms, inquest_rank(inquest, inquest->verdict->culprits.items[i].rank)
                                      ->pulse.vitals.stalled_ms);
-    return least_ms;
+    uint32_t waited_ms = 0;
+    for (size_t i = 0; i < inquest->job->ranks.count; i++) {
+        const struct rank_status *rank = &inquest->job->ranks.items[i];
+        if (rank_has_vitals(rank) && rank->pulse.vitals.activity == ACTIVITY_COLLECTIVE)
+            waited_ms = MAX(waited_ms, rank->pulse.vitals.stalled_ms);
+    }
+    return waited_ms ? MIN(least_ms, waited_ms) : least_ms;
 }
 
 static void summarize(struct inquest *inquest, size_t crowd_count)

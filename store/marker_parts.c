@@ -5,8 +5,8 @@
 
 #include <string.h>
 
-#define DRAIN_NS                                                                                   \
-    ((int64_t)(10 * SECOND)) /* For so long a daemon still works for a job that ended. */
+/* For so long a daemon still works for a job that ended. */
+#define DRAIN_NS ((int64_t)(10 * SECOND))
 #define COORDINATOR_AGENT 0
 #define LIFECYCLE (BIT(MARKER_START) | BIT(MARKER_STOP))
 #define CRITICAL (BIT(MARKER_CRITICAL) | BIT(MARKER_ERROR) | BIT(MARKER_OOM))

@@ -4,8 +4,8 @@
 #include "store/horizons.h"
 
 #define WINDOWS_WORTH_ROLLING 32
-#define BACKLOG_WINDOWS_MAX                                                                        \
-    512 /* In a cell that is still filling up. Every reader pays for them. */
+/* In a cell that is still filling up. Every reader pays for them. */
+#define BACKLOG_WINDOWS_MAX 512
 #define WINDOWS_PER_ROLL 2048
 #define ROLLUP_SIZE_MAX 1000000 /* Entries. A cell with more has several rollups. */
 

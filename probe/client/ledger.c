@@ -7,8 +7,8 @@
 
 #include <math.h>
 
-#define COUNT_MAX                                                                                  \
-    (UINT64_C(1) << 40) /* Of one bucket in one window: hours of doing nothing else. */
+/* Of one bucket in one window: hours of doing nothing else. */
+#define COUNT_MAX (UINT64_C(1) << 40)
 
 struct reading {
     struct ledger *ledger;

@@ -23,6 +23,8 @@ static void no_profile(void *context, const struct selection *selection, struct 
     (void)context, (void)selection, (void)profile;
 }
 
+static char last_summary[256];
+
 /* Gives "hang 2" or "healthy -", after the verdict has been worded and sent. Frees the job. */
 static const char *judged_at(struct job_status *job, struct circumstances when)
 {
@@ -39,6 +41,7 @@ static const char *judged_at(struct job_status *job, struct circumstances when)
     verdict_encode(&received, &again);
     assert_memory_equal(bytes.data, again.data, bytes.size);
     assert_true(strlen(received.summary) > 10);
+    snprintf(last_summary, sizeof(last_summary), "%s", received.summary);
     for (size_t i = 0; i < received.culprits.count; i++)
         buffer_printf(&culprits, "%s%d", i ? "," : "", received.culprits.items[i].rank);
     snprintf(text, sizeof(text), "%s %s", verdict_name(received.kind),
@@ -182,6 +185,14 @@ TEST(a_rank_that_was_idle_long_before_the_hang_is_not_its_cause)
 {
     assert_string_equal(judged_with(held(ACTIVITY_COLLECTIVE, 40), held(ACTIVITY_SLEEP, 900)),
                         "hang -");
+}
+
+TEST(a_hang_is_no_older_than_the_wait_for_it)
+{
+    struct vitals culprit = held(ACTIVITY_IO, 40);
+    culprit.stalled_ms = 55000;
+    assert_string_equal(judged_with(held(ACTIVITY_COLLECTIVE, 40), culprit), "hang 1");
+    assert_non_null(strstr(last_summary, "no progress for 40 s"));
 }
 
 TEST(without_a_known_wait_only_a_rank_that_is_on_no_socket_is_named)
@@ -343,6 +354,7 @@ int main(void)
         cmocka_unit_test(a_hang_takes_the_whole_of_stall_after),
         cmocka_unit_test(a_phase_tells_an_endless_loop_from_an_evaluation),
         cmocka_unit_test(a_rank_that_was_idle_long_before_the_hang_is_not_its_cause),
+        cmocka_unit_test(a_hang_is_no_older_than_the_wait_for_it),
         cmocka_unit_test(without_a_known_wait_only_a_rank_that_is_on_no_socket_is_named),
         cmocka_unit_test(the_first_to_die_is_named_only_if_it_was_clearly_first_and_no_victim),
         cmocka_unit_test(among_thousands_of_noisy_ranks_only_the_slow_one_is_named),
