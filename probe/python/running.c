@@ -4,8 +4,8 @@
 
 #define READS_MAX 600
 #define READS_TO_LEARN 24  /* Spent on a new stack, before a known one may take its place. */
-#define STREAK_CONFIRMED 3 /* For a call that the caller's value stack confirms. */
-#define STREAK_OTHERWISE 8
+#define STREAK_CONFIRMED 7 /* For a call that the caller's value stack confirms. */
+#define STREAK_OTHERWISE 12
 
 /* For each level from the root, the calls down to it and for how many reads they have stood. */
 struct streaks {

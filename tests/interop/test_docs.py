@@ -88,7 +88,9 @@ def test_the_examples_that_read_a_job_succeed(lab):
     for page, line in (found for found in lines if not ELSEWHERE.search(found[1])):
         here = re.sub(r"--pid \d+", f"--pid {run.pid}", line).replace("localhost:7421", http)
         shell = lab.spawn("bash", "-c", setting + here)
-        if shell.wait(120) not in (0, 4):
+        # With no agent there are no steps, and ranks that never meet show no other progress.
+        verdicts = (0, 3) if line.startswith("rankscope why --pid") else (0, 4)
+        if shell.wait(120) not in verdicts:
             failures.append(f"{page}: {line}: status {shell.returncode}: {shell.err}")
     assert not failures, "\n".join(failures)
     assert len(lab.processes) > 20
