@@ -117,6 +117,17 @@ static bool caller_confirms(struct walk *walk, const struct python_layout *layou
            ((slots[0] & ~3ull) == function || (slots[1] & ~3ull) == function);
 }
 
+/*
+ * From 3.11 to 3.13 a frame notes the top of its value stack while the same loop runs its callee,
+ * and has -1 there while it runs itself or C. `walk` holds the caller.
+ */
+static bool caller_denies(const struct walk *walk, const struct python_layout *layout,
+                          const struct python_frame *callee)
+{
+    return layout->stack.minor < 14 && callee->code && !callee->is_entry &&
+           (int32_t)walk_field(walk, layout->frame_top) < 0;
+}
+
 /* Before 3.11, a frame that has started and not yet returned or yielded is marked as running. */
 static bool has_returned(const struct walk *walk, const struct python_layout *layout,
                          const struct python_frame *frame)
@@ -149,8 +160,10 @@ void python_stack_climb(pid_t pid, const struct interpreter *interpreter, uint64
                 returned |= has_returned(&walk, layout, &frame);
                 continue;
             }
-            if (depth && frame.code)
+            if (depth && frame.code) {
                 confirmed[depth - 1] = caller_confirms(&walk, layout, frame.address, callee);
+                returned |= caller_denies(&walk, layout, &out->frames.items[depth - 1]);
+            }
             callee = frame.code ? walk_field(&walk, layout->frame_function) & ~3ull : 0;
         }
     } while (walk_retreat(&walk) && (out->retreated = true));
