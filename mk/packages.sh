@@ -12,7 +12,7 @@ build=(
     libcurl4-openssl-dev libisal-dev protobuf-c-compiler
     libprotobuf-c-dev libsqlite3-dev libssl-dev libuv1-dev libxxhash-dev libzstd-dev zlib1g-dev
 )
-tests=(git libclang-rt-dev python3-dev g++ iproute2 libcmocka-dev procps python3 python3-venv)
+tests=(curl git libclang-rt-dev python3-dev g++ iproute2 libcmocka-dev procps python3 python3-venv)
 tests+=(libfaketime nftables openssl vde-switch vde-wirefilter) # For faults and TLS.
 linters=(clang-format clang-tidy shellcheck)
 command -v npm >/dev/null || build+=(npm) # One from elsewhere will do.

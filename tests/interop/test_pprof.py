@@ -42,10 +42,14 @@ def test_totals_and_labels(lab, kind):
         "rank=0": ["--ranks", 0],
         "rank=1": ["--ranks", 1],
         "phase=sync": ["--phase", "sync"],
-        "thread=python": [],
     }.items():
         expected = leaves(lab.folded("--type", kind, *flags))
         assert own_values(lab, *unit, f"-tagfocus={focus}") == expected, focus
+    # Until its exec, a rank has the name of the program that started it.
+    named, other = (
+        own_values(lab, *unit, f"-tag{how}=thread=python") for how in ("focus", "ignore")
+    )
+    assert named + other == own_values(lab, *unit) and named.total() > other.total()
     assert re.search(r"serving\.py:\d+", pprof(lab, "-top", "-lines"))
 
 

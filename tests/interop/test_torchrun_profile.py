@@ -44,7 +44,9 @@ def check_merged_profile(lab):
     assert total(merged, "[truncated]") <= 0.01 * samples
     assert total(merged, "_start", "train_step", "backward", "torch::autograd::Engine::execute") > 0
     assert any("train_step" in functions(s) and s[-1].endswith("_[k]") for s in merged)
-    assert total(merged, "launch_agent") == 0, "the launcher's samples are not the job's"
+    # Between its fork and its exec, a rank runs the launcher's code.
+    launching = [s for s in merged if any("(torchrun:" in frame for frame in s)]
+    assert all("_execute_child" in functions(s) for s in launching), "the launcher was sampled"
     assert total(lab.folded("--type", "off_cpu"), "gloo::transport::tcp::Loop::run") > 0
 
 
