@@ -167,4 +167,6 @@ def test_the_demo_shows_an_ordinary_user_its_straggler(user_lab):
         return sum(us for stack, us in stacks if any("decode_record" in f for f in stack))
 
     assert time_decoding(2) > 3 * time_decoding(0)
-    assert not any("launch (" in f for stack in user_lab.folded("--type", "wall") for f in stack)
+    # Between its fork and its exec, a rank runs the launcher's code.
+    stacks = [";".join(stack) for stack in user_lab.folded("--type", "wall")]
+    assert all("start_rank (" in stack for stack in stacks if "launch (" in stack)
