@@ -26,7 +26,8 @@ poweroff -f
 JOB = """
 import time
 def spin():
-    while time.process_time() < 4: sum(range(1000))
+    until = time.process_time() + 3
+    while time.process_time() < until: sum(range(1000))
 def rest(): time.sleep(3)
 spin()
 rest()

@@ -137,7 +137,9 @@ def test_the_unwinder_agrees_with_libdw(lab):
         return int((tasks / str(process.pid) / "schedstat").read_text().split()[0])
 
     seeded, torch_frames = random.Random(1), 0
-    for _ in range(8):
+    for stops in range(80):
+        if stops >= 8 and torch_frames > 100:
+            break
         until = cpu_ns() + seeded.randrange(50_000_000)
         wait_for(lambda until=until: cpu_ns() > until)
         process.send_signal(signal.SIGSTOP)
