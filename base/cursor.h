@@ -22,6 +22,11 @@ static inline size_t cursor_left(const struct cursor *in)
     return in->failed ? 0 : in->size - in->at;
 }
 
+static inline bool cursor_is_used_up(const struct cursor *in)
+{
+    return !in->failed && in->at == in->size;
+}
+
 /* The next `size` bytes, or NULL. */
 static inline const void *cursor_take(struct cursor *in, size_t size)
 {

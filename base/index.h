@@ -17,12 +17,38 @@ struct index {
     size_t count, capacity;
 };
 
+static inline size_t index_home(const struct index *index, uint64_t key)
+{
+    return (key * 0x9e3779b97f4a7c15ull) >> (64 - __builtin_ctzll(index->capacity));
+}
+
+/* The slot that holds the key, or the free one where it belongs. There must be slots. */
+static inline struct index_slot *index_probe(const struct index *index, uint64_t key)
+{
+    size_t at = index_home(index, key);
+    while (index->slots[at].value && index->slots[at].key != key)
+        at = (at + 1) & (index->capacity - 1);
+    return &index->slots[at];
+}
+
 /* The key's value, or 0 or NULL if it has none. */
-uint64_t index_get(const struct index *index, uint64_t key);
-void *index_find(const struct index *index, uint64_t key);
+static inline uint64_t index_get(const struct index *index, uint64_t key)
+{
+    return index->count ? index_probe(index, key)->value : 0;
+}
+
+static inline void *index_find(const struct index *index, uint64_t key)
+{
+    return index->count ? index_probe(index, key)->pointer : NULL;
+}
 
 /* Starts loading the key's slot. A loop over a large index runs faster with this a few ahead. */
-void index_prefetch(const struct index *index, uint64_t key);
+static inline __attribute__((always_inline)) void index_prefetch(const struct index *index,
+                                                                 uint64_t key)
+{
+    if (index->count)
+        __builtin_prefetch(&index->slots[index_home(index, key)]);
+}
 
 void index_set(struct index *index, uint64_t key, uint64_t value);
 void index_put(struct index *index, uint64_t key, void *pointer);

@@ -1,8 +1,14 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+
+#define PAGE_BYTES 4096
+#define LARGE_BYTES (4 * MIB)
 
 static void *or_abort(void *memory)
 {
@@ -13,19 +19,28 @@ static void *or_abort(void *memory)
     return memory;
 }
 
+/* Page faults are much of the time that an answer about a large job takes. Huge pages have few. */
+static void *in_huge_pages(void *memory, size_t size)
+{
+    size_t offset = (uintptr_t)memory % PAGE_BYTES;
+    if (size >= LARGE_BYTES)
+        madvise((char *)memory - offset, offset + malloc_usable_size(memory), MADV_HUGEPAGE);
+    return memory;
+}
+
 void *xcalloc(size_t count, size_t size)
 {
-    return or_abort(calloc(MAX(count, 1), MAX(size, 1)));
+    return in_huge_pages(or_abort(calloc(MAX(count, 1), MAX(size, 1))), count * size);
 }
 
 void *xrealloc(void *memory, size_t count, size_t size)
 {
-    return or_abort(reallocarray(memory, MAX(count, 1), MAX(size, 1)));
+    return in_huge_pages(or_abort(reallocarray(memory, MAX(count, 1), MAX(size, 1))), count * size);
 }
 
 void *xmemdup(const void *memory, size_t size)
 {
-    void *copy = or_abort(malloc(MAX(size, 1)));
+    void *copy = in_huge_pages(or_abort(malloc(MAX(size, 1))), size);
     return size ? memcpy(copy, memory, size) : copy;
 }
 

@@ -39,5 +39,10 @@ char *xasprintf(const char *format, ...) __attribute__((returns_nonnull, format(
          array_grow((array)->items, (array)->count, &(array)->capacity, sizeof(*(array)->items)),  \
      &(array)->items[(array)->count++])
 
+/* Makes room for this many more items, which saves growing step by step. */
+#define ARRAY_RESERVE(array, more)                                                                 \
+    ((array)->capacity = (array)->count + (more),                                                  \
+     (array)->items = xrealloc((array)->items, (array)->capacity, sizeof(*(array)->items)))
+
 void *array_grow(void *items, size_t count, size_t *capacity, size_t size)
     __attribute__((returns_nonnull));

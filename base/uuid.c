@@ -3,11 +3,13 @@
 #include <errno.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/random.h>
+
+static const char digits[] = "0123456789abcdef";
 
 void uuid_make(char text[UUID_SIZE])
 {
-    static const char digits[] = "0123456789abcdef";
     uint8_t bytes[16];
     while (getrandom(bytes, sizeof(bytes), 0) != sizeof(bytes))
         if (errno != EINTR)
@@ -21,4 +23,13 @@ void uuid_make(char text[UUID_SIZE])
         *text++ = digits[bytes[i] & 0x0f];
     }
     *text = '\0';
+}
+
+void uuid_advance(char text[UUID_SIZE])
+{
+    char *at = text + UUID_SIZE - 2;
+    for (; *at == 'f'; at--)
+        *at = '0';
+    if (*at != '-')
+        *at = strchr(digits, *at)[1];
 }

@@ -5,3 +5,6 @@
 
 /* Writes a version 4 UUID, in lower case. */
 void uuid_make(char text[UUID_SIZE]);
+
+/* Counts it up by one. Such a run of ids stays together in an index. */
+void uuid_advance(char text[UUID_SIZE]);

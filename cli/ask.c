@@ -134,11 +134,11 @@ struct selection ask_selection(const struct options *options)
     return selection;
 }
 
-int ask_status(const struct options *options, const struct selection *selection,
+int ask_status(const struct options *options, const struct status_request *request,
                struct status *status, struct error *err)
 {
     struct inquiry inquiry = {.kind = REQUEST_STATUS, .timeout_ns = STATUS_TIMEOUT_NS};
-    status_request_encode(selection, &inquiry.request);
+    status_request_encode(request, &inquiry.request);
     int rc = ask(options, &inquiry, err);
     if (rc == 0 && status_decode(span_of(&inquiry.answer), status) < 0)
         rc = unreadable(err);

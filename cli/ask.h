@@ -18,7 +18,7 @@
 /* --job, --ranks, --since and --until. It borrows the options' ranks, so is not freed. */
 struct selection ask_selection(const struct options *options);
 
-int ask_status(const struct options *options, const struct selection *selection,
+int ask_status(const struct options *options, const struct status_request *request,
                struct status *status, struct error *err);
 int ask_why(const struct options *options, const struct why_request *request,
             struct verdict *verdict, struct error *err);

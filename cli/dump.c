@@ -36,11 +36,11 @@ static void adopt_processes(struct job_dump *answer, struct dump *dump, const ch
             entry->dump.process.rank = -1;
         else
             TEXT_COPY(entry->job, entry->dump.process.job);
-        if (!entry->dump.error)
-            uuid_make(entry->dump_id);
     }
     dump->processes.count = 0;
-    job_dump_sort(answer);
+    char first_id[UUID_SIZE];
+    uuid_make(first_id);
+    job_dump_finish(answer, first_id);
 }
 
 static int dump_here(const struct options *options, const struct job_dump_request *request,

@@ -3,7 +3,6 @@
 #include "cli/ask.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "health/triage.h"
 #include "wire/status_codec.h"
 
 #include <errno.h>
@@ -41,6 +40,8 @@ static struct grid grid_with_titles(const char *const *titles, size_t count)
 static void summarize(const struct job_status *job, struct buffer *out)
 {
     struct rankset by_state[RANK_STATES] = {0};
+    for (enum rank_state state = 0; state < RANK_STATES; state++)
+        rankset_add_all(&by_state[state], &job->omitted[state]);
     for (size_t i = 0; i < job->ranks.count; i++)
         rankset_add(&by_state[job->ranks.items[i].state], job->ranks.items[i].process.rank);
     for (enum rank_state state = 0; state <= RANK_STATES; state++) {
@@ -166,7 +167,7 @@ static void add_rank_row(struct grid *grid, const struct rank_status *rank, stru
     add_remarks(grid, rank);
 }
 
-static void print_ranks(struct output *out, const struct job_status *job, size_t limit)
+static void print_ranks(struct output *out, const struct job_status *job)
 {
     static const char *const health[] = {">PROGRESS", ">COMPUTE", ">PEERS", ">IO", ">CPU-WAIT"};
     static const char *const progress[] = {">STEP", ">STEPS/S", "PHASE"};
@@ -179,19 +180,20 @@ static void print_ranks(struct output *out, const struct job_status *job, size_t
     for (size_t i = 0; columns.progress && i < LENGTH(progress); i++)
         titles[count++] = progress[i];
     struct grid grid = grid_with_titles(titles, count);
-    const struct rank_status **order = triage(job);
-    for (size_t i = 0; i < MIN(job->ranks.count, limit); i++)
-        add_rank_row(&grid, order[i], columns);
-    free(order);
+    for (size_t i = 0; i < job->ranks.count; i++)
+        add_rank_row(&grid, &job->ranks.items[i], columns);
     grid_print(&grid, out);
-    if (job->ranks.count > limit) {
+    size_t omitted = 0;
+    for (enum rank_state state = 0; state < RANK_STATES; state++)
+        omitted += rankset_count(&job->omitted[state]);
+    if (omitted) {
         output_styled(out, STYLE_DIM, "and %zu more, none of them worse. --ranks shows any.",
-                      job->ranks.count - limit);
+                      omitted);
         buffer_putc(&out->text, '\n');
     }
 }
 
-static void print_job(struct output *out, const struct job_status *job, size_t ranks_max)
+static void print_job(struct output *out, const struct job_status *job, bool with_ranks)
 {
     struct buffer summary = {0};
     summarize(job, &summary);
@@ -203,8 +205,8 @@ static void print_job(struct output *out, const struct job_status *job, size_t r
                   summary.size ? summary.data : "none of those chosen");
     buffer_putc(&out->text, '\n');
     buffer_free(&summary);
-    if (ranks_max && job->ranks.count)
-        print_ranks(out, job, ranks_max);
+    if (with_ranks && job->ranks.count)
+        print_ranks(out, job);
 }
 
 static void add_agent_row(struct grid *grid, const struct agent_status *agent, bool live)
@@ -279,14 +281,14 @@ static void print_text(struct output *out, const struct status *status,
     if (!status->jobs.count)
         buffer_puts(&out->text, "No jobs.\n");
     bool after_table = false;
-    size_t past = 0, ranks_max = options->ranks.ranges.count ? SIZE_MAX : RANKS_SHOWN_MAX;
+    size_t past = 0;
     for (size_t i = 0; i < status->jobs.count; i++) {
         bool with_ranks = i == 0 || job_status_is_live(&status->jobs.items[i]);
         if (!with_ranks && past++ >= PAST_JOBS_SHOWN_MAX)
             continue;
         if (i && (with_ranks || after_table))
             buffer_putc(&out->text, '\n');
-        print_job(out, &status->jobs.items[i], with_ranks ? ranks_max : 0);
+        print_job(out, &status->jobs.items[i], with_ranks);
         after_table = with_ranks;
     }
     if (status->jobs.count == STATUS_JOBS_MAX || past > PAST_JOBS_SHOWN_MAX)
@@ -302,9 +304,11 @@ static void print_text(struct output *out, const struct status *status,
 
 static int show(const struct options *options, struct error *err)
 {
-    struct selection selection = ask_selection(options);
+    struct status_request request = {.selection = ask_selection(options)};
+    if (!options->json)
+        request.ranks_max = options->ranks.ranges.count ? UINT32_MAX : RANKS_SHOWN_MAX;
     struct status status = {0};
-    int rc = ask_status(options, &selection, &status, err);
+    int rc = ask_status(options, &request, &status, err);
     struct output out = output_open(NULL);
     if (options->watch && !options->json)
         buffer_puts(&out.text, out.terminal ? CLEAR_SCREEN : "\n");

@@ -55,7 +55,7 @@ static int compare_patients(const void *left, const void *right)
     return a->order != b->order ? COMPARE(a->order, b->order) : COMPARE(a->rank, b->rank);
 }
 
-const struct rank_status **triage(const struct job_status *job)
+static const struct rank_status **triage(const struct job_status *job)
 {
     double mean_wait = 0, known = 0, stuck = 0;
     size_t count = job->ranks.count;
@@ -75,4 +75,24 @@ const struct rank_status **triage(const struct job_status *job)
         order[i] = patients[i].rank;
     free(patients);
     return order;
+}
+
+void triage_abridge(struct job_status *job, size_t ranks_max)
+{
+    const struct rank_status **order = triage(job);
+    size_t count = MIN(job->ranks.count, ranks_max);
+    struct rank_status *kept = xcalloc(count, sizeof(*kept));
+    bool *is_kept = xcalloc(job->ranks.count, sizeof(*is_kept));
+    for (size_t i = 0; i < count; i++) {
+        kept[i] = *order[i];
+        is_kept[order[i] - job->ranks.items] = true;
+    }
+    for (size_t i = 0; i < job->ranks.count; i++)
+        if (!is_kept[i])
+            rankset_add(&job->omitted[job->ranks.items[i].state], job->ranks.items[i].process.rank);
+    free(is_kept);
+    free(order);
+    free(job->ranks.items);
+    job->ranks.items = kept;
+    job->ranks.count = job->ranks.capacity = count;
 }

@@ -3,5 +3,5 @@
 
 #include "metrics/status.h"
 
-/* Returns the job's ranks, worst first, and those that are alike by number. Free the array. */
-const struct rank_status **triage(const struct job_status *job);
+/* Sorts the ranks worst first, and those that are alike by number. It keeps only so many. */
+void triage_abridge(struct job_status *job, size_t ranks_max);

@@ -11,7 +11,7 @@
 #include <string.h>
 
 #define HEADER_SIZE 4
-#define RECORD_SIZE (16 * KIB) /* TLS's largest, so that no read leaves bytes inside OpenSSL. */
+#define RECORD_SIZE (16 * KIB) /* TLS's largest. */
 #define RECORDS_PER_TURN 64    /* Then the loop's other links get a turn. */
 #define SILENCE_SECONDS 30     /* Without a TCP acknowledgement for this long, the peer is gone. */
 
@@ -201,10 +201,12 @@ static int deliver(struct link *link)
     return 0;
 }
 
+/* Reading ahead saves two system calls in three. Nothing may stay in OpenSSL, unseen by poll. */
 static int receive(struct link *link)
 {
-    for (int turn = 0; turn < RECORDS_PER_TURN && is_reading(link); turn++) {
+    for (int turn = 1; is_reading(link); turn++) {
         char record[RECORD_SIZE];
+        SSL_set_read_ahead(link->session, turn < RECORDS_PER_TURN);
         ERR_clear_error();
         int got = SSL_read(link->session, record, sizeof(record));
         if (got <= 0)
@@ -213,6 +215,9 @@ static int receive(struct link *link)
         int rc = deliver(link);
         if (rc < 0)
             return rc;
+        bool is_last = turn >= RECORDS_PER_TURN || got < (int)sizeof(record);
+        if (is_last && is_reading(link) && !SSL_has_pending(link->session))
+            break;
     }
     return 0;
 }

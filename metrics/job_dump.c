@@ -1,6 +1,7 @@
 #include "metrics/job_dump.h"
 
 #include "base/text.h"
+#include "base/uuid.h"
 
 #include <string.h>
 
@@ -43,6 +44,14 @@ void job_dump_sort(struct job_dump *dump)
     if (dump->processes.count)
         qsort(dump->processes.items, dump->processes.count, sizeof(struct host_process),
               compare_processes);
+}
+
+void job_dump_finish(struct job_dump *dump, char id[DUMP_ID_SIZE])
+{
+    job_dump_sort(dump);
+    for (size_t i = 0; i < dump->processes.count; i++, uuid_advance(id))
+        if (!dump->processes.items[i].dump.error)
+            memcpy(dump->processes.items[i].dump_id, id, DUMP_ID_SIZE);
 }
 
 void job_dump_clear(struct job_dump *dump)

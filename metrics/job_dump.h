@@ -41,5 +41,8 @@ void job_dump_copy(struct job_dump *to, struct job_dump *from);
 
 void job_dump_sort(struct job_dump *dump);
 
+/* Sorts it, and gives the processes that were read a run of ids, starting at a random UUID. */
+void job_dump_finish(struct job_dump *dump, char id[DUMP_ID_SIZE]);
+
 /* Frees what it holds, and leaves it zeroed. */
 void job_dump_clear(struct job_dump *dump);

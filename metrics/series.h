@@ -45,5 +45,11 @@ struct series {
     struct histogram histogram;
 };
 
+/* A hash of its kind, name and labels. */
+uint64_t series_identity(const struct series *series);
+
+/* An empty series with a copy of those. */
+struct series series_like(const struct series *series);
+
 /* Frees what it holds. */
 void series_clear(struct series *series);

@@ -22,14 +22,28 @@ void status_describe_exit(int32_t wait_status, struct buffer *out)
         buffer_printf(out, "killed by signal %d", WTERMSIG(wait_status));
 }
 
+static bool is_live(enum rank_state state)
+{
+    return state != RANK_EXITED && state != RANK_UNREACHABLE;
+}
+
 bool job_status_is_live(const struct job_status *job)
 {
-    for (size_t i = 0; i < job->ranks.count; i++) {
-        enum rank_state state = job->ranks.items[i].state;
-        if (state != RANK_EXITED && state != RANK_UNREACHABLE)
+    for (size_t i = 0; i < job->ranks.count; i++)
+        if (is_live(job->ranks.items[i].state))
             return true;
-    }
+    for (enum rank_state state = 0; state < RANK_STATES; state++)
+        if (is_live(state) && job->omitted[state].ranges.count)
+            return true;
     return false;
+}
+
+bool job_status_has_ended(const struct job_status *job)
+{
+    for (size_t i = 0; i < job->ranks.count; i++)
+        if (job->ranks.items[i].state != RANK_EXITED)
+            return false;
+    return true;
 }
 
 static int compare_agents(const void *left, const void *right)
@@ -65,6 +79,8 @@ void status_clear(struct status *status)
     for (size_t i = 0; i < status->jobs.count; i++) {
         free(status->jobs.items[i].ranks.items);
         rankset_free(&status->jobs.items[i].missing);
+        for (enum rank_state state = 0; state < RANK_STATES; state++)
+            rankset_free(&status->jobs.items[i].omitted[state]);
     }
     free(status->jobs.items);
     free(status->agents.items);

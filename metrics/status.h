@@ -30,7 +30,8 @@ struct job_status {
     char name[JOB_LABEL_SIZE];
     int32_t attempt, world_size;
     ARRAY(struct rank_status) ranks;
-    struct rankset missing; /* Selected and within the world size, but never seen. */
+    struct rankset missing;              /* Selected and within the world size, but never seen. */
+    struct rankset omitted[RANK_STATES]; /* From `ranks`, by state, as a request asked. */
 };
 
 struct agent_status {
@@ -50,6 +51,11 @@ struct status {
     bool live; /* A running coordinator answered. */
 };
 
+struct status_request {
+    struct selection selection;
+    uint32_t ranks_max; /* If not 0, each job lists only so many, worst first. */
+};
+
 const char *rank_state_name(enum rank_state state);
 
 /* Appends "exit status 1" or "killed by SIGKILL", or nothing if that is not known. */
@@ -57,6 +63,9 @@ void status_describe_exit(int32_t wait_status, struct buffer *out);
 
 /* Whether an agent still reports on any of the job's ranks. */
 bool job_status_is_live(const struct job_status *job);
+
+/* Whether every rank that it lists has exited. */
+bool job_status_has_ended(const struct job_status *job);
 
 /* Sorts the agents by host, and folds those that have left into the host's newest. */
 void status_fold_agents(struct status *status);

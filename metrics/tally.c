@@ -40,7 +40,10 @@ void tally_note_ranks(struct tally_stack *stack, struct rank_range range, bool w
         return;
     if (!widened)
         rankset_add_range(&stack->ranks, range.first, range.last);
-    stack->widened = widened || stack->ranks.ranges.count > TALLY_RANGES_MAX;
+    size_t ranges = stack->ranks.ranges.count;
+    bool by_chance = ranges > TALLY_CHANCE_RANGES_MAX && stack->amount.count < 2 * ranges &&
+                     stack->hull.last - stack->hull.first >= TALLY_CHANCE_SPAN_MIN;
+    stack->widened = widened || ranges > TALLY_RANGES_MAX || by_chance;
     if (stack->widened)
         rankset_free(&stack->ranks);
 }

@@ -11,6 +11,10 @@
 
 #define TALLY_RANGES_MAX 32
 
+/* Fewer are kept of ranks that lie this far apart and have caught the stack about once each. */
+#define TALLY_CHANCE_RANGES_MAX 7
+#define TALLY_CHANCE_SPAN_MIN 1024
+
 struct amount {
     uint64_t count, us; /* Sums wrap around, so adding a negated amount subtracts it. */
 };

@@ -1,30 +1,21 @@
 #include "metrics/totals.h"
 
-#include "base/hash.h"
+#include <string.h>
 
 static uint64_t identity_of(const struct series *series, int32_t rank)
 {
-    uint64_t hash = hash_text(hash_pair(series->kind, (uint32_t)rank), series->name);
-    for (size_t i = 0; i < series->labels.count; i++)
-        hash =
-            hash_text(hash_text(hash, series->labels.items[i].key), series->labels.items[i].value);
-    return hash;
+    return series_identity(series) + (uint32_t)rank;
 }
 
 void totals_add(struct totals *totals, const struct series *series, int32_t rank)
 {
     uint64_t identity = identity_of(series, rank);
-    if (!index_get(&totals->positions, identity)) {
-        struct total *total = ARRAY_PUSH(&totals->series);
-        *total = (struct total){{.kind = series->kind, .name = xstrdup(series->name)}, rank};
-        for (size_t i = 0; i < series->labels.count; i++) {
-            const struct label *label = &series->labels.items[i];
-            *ARRAY_PUSH(&total->series.labels) =
-                (struct label){xstrdup(label->key), xstrdup(label->value)};
-        }
-        index_set(&totals->positions, identity, totals->series.count);
+    uint64_t position = index_get(&totals->positions, identity);
+    if (!position) {
+        *ARRAY_PUSH(&totals->series) = (struct total){series_like(series), rank};
+        index_set(&totals->positions, identity, position = totals->series.count);
     }
-    struct series *sum = &totals->series.items[index_get(&totals->positions, identity) - 1].series;
+    struct series *sum = &totals->series.items[position - 1].series;
     sum->value += series->value;
     histogram_merge(&sum->histogram, &series->histogram);
 }

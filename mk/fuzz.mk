@@ -6,10 +6,11 @@ FUZZ_FLAGS := -O0 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-
 FUZZ_SOURCES := $(filter-out %/harvest.c,$(wildcard tests/fuzz/*.c)) \
 	$(filter base/% metrics/% store/% probe/client/% probe/python/%,$(SOURCES)) $(wildcard wire/*.c) \
 	$(addsuffix .c,actors/agent/parcel health/waits mesh/address mesh/head mesh/key mesh/spool_file \
-		$(addprefix probe/,discovery/launcher discovery/program elf_file) \
+		$(addprefix probe/,discovery/launcher discovery/program counters elf_file maps \
+			procfs threads_proc) \
 		$(addprefix probe/native/,cfi_row cfi_step demangle eh_frame symtab))
-wrapped = $(addprefix -Wl$(comma)--wrap=,compress_append compress_frame_size decompress_append \
-	process_vm_readv $(1))
+wrapped = $(addprefix -Wl$(comma)--wrap=,compress_append compress_append_noisy \
+	compress_frame_size decompress_append process_vm_readv $(1))
 comma := ,
 
 .PHONY: fuzz fuzz-short tsan
@@ -24,7 +25,7 @@ $(BUILD)/release/all.a: $(filter-out %/cli/main.o,$(OBJECTS))
 # What parses nothing is taken from the ordinary build.
 $(FUZZ)/fuzz: $(FUZZ_SOURCES:%.c=$(FUZZ)/%.o) $(BUILD)/release/all.a
 	@echo "  LINK $@"
-	@$(CLANG) $(FUZZ_FLAGS) -fsanitize=fuzzer -o $@ $^ $(call wrapped) $(LINK)
+	@$(CLANG) $(FUZZ_FLAGS) -fsanitize=fuzzer -o $@ $^ $(call wrapped,file_read) $(LINK)
 
 $(FUZZ)/harvest: $(OBJECTS) $(addprefix $(BUILD)/release/tests/fuzz/,harvest.o uncompressed.o)
 	@mkdir -p $(@D) && echo "  LINK $@"

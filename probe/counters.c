@@ -33,7 +33,6 @@ int counters_read(int32_t pid, struct counters *counters, struct buffer *text)
     if (file_read(text, FILE_MAX, "/proc/%d/task/%d/io", pid, counters->tid) == 0)
         counters->io_bytes = number_after(text, "rchar:") + number_after(text, "wchar:");
     if (file_read(text, FILE_MAX, "/proc/%d/io", pid) == 0) {
-
         counters->read_bytes = number_after(text, "rchar:");
         counters->paged_bytes = number_after(text, "\nread_bytes:");
         counters->written_bytes = number_after(text, "wchar:");

@@ -20,9 +20,9 @@
 static bool parse_line(char *at, struct mapping *mapping)
 {
     mapping->start = strtoull(at, &at, 16);
-    if (strnlen(at, 24) < 24)
+    mapping->end = strtoull(at + (*at == '-'), &at, 16);
+    if (strnlen(at, 5) < 5)
         return false;
-    mapping->end = strtoull(at + 1, &at, 16);
     bool executable = at[3] == 'x';
     mapping->offset = strtoull(at + 5, &at, 16);
     mapping->device = strtoull(at, &at, 16) << 32;

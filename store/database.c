@@ -1,5 +1,6 @@
 #include "store/database.h"
 
+#include "store/known.h"
 #include "store/unsigned.h"
 
 #include <errno.h>
@@ -60,8 +61,7 @@ static int bind(sqlite3_stmt *statement, int position, const struct parameter *v
     case PARAMETER_TEXT:
         return sqlite3_bind_text(statement, position, value->bytes, -1, SQLITE_TRANSIENT);
     case PARAMETER_BLOB:
-        return sqlite3_bind_blob64(statement, position, value->bytes, value->size,
-                                   SQLITE_TRANSIENT);
+        return sqlite3_bind_blob64(statement, position, value->bytes, value->size, SQLITE_STATIC);
     default:
         return sqlite3_bind_null(statement, position);
     }
@@ -87,7 +87,7 @@ sqlite3_stmt *database_bind(struct store *store, const char *sql,
     return statement;
 }
 
-bool database_next(struct store *store, sqlite3_stmt *rows)
+static bool step(struct store *store, sqlite3_stmt *rows)
 {
     if (store->failure)
         return false;
@@ -97,9 +97,16 @@ bool database_next(struct store *store, sqlite3_stmt *rows)
     return code == SQLITE_ROW;
 }
 
+bool database_next(struct store *store, sqlite3_stmt *rows)
+{
+    if (rows && !index_find(&store->begun, (uintptr_t)rows))
+        index_put(&store->begun, (uintptr_t)rows, rows);
+    return step(store, rows);
+}
+
 int64_t database_value(struct store *store, sqlite3_stmt *rows)
 {
-    int64_t value = database_next(store, rows) ? column_int(rows, 0) : 0;
+    int64_t value = step(store, rows) ? column_int(rows, 0) : 0;
     if (sqlite3_reset(rows) != SQLITE_OK)
         database_fail_sqlite(store);
     return value;
@@ -119,8 +126,9 @@ void database_begin(struct store *store, enum store_mode mode)
 
 int database_end(struct store *store, struct error *err)
 {
-    INDEX_EACH (slot, &store->statements)
+    INDEX_EACH (slot, &store->begun)
         sqlite3_reset(slot->pointer);
+    index_free(&store->begun);
     if (store->db && !store->grouping && !sqlite3_get_autocommit(store->db)) {
         database_script(store, "COMMIT");
         if (store->failure)
@@ -129,8 +137,10 @@ int database_end(struct store *store, struct error *err)
     int rc = store->failure;
     if (rc && err)
         *err = store->error;
-    if (rc)
+    if (rc) {
         index_free(&store->sampled);
+        known_forget_all(store);
+    }
     if (!store->grouping)
         store->failure = 0;
     return rc;

@@ -19,6 +19,7 @@ struct store {
     int lock_fd; /* -1 in a reader. */
     bool read_only_file;
     struct index statements; /* By the address of their SQL. */
+    struct index begun;      /* Those that database_end must reset. */
     int failure;
     struct error error;
     atomic_bool cancelled;
@@ -26,6 +27,7 @@ struct store {
     /* The rest serves the writing handle. */
     bool grouping;           /* Between store_group_begin and store_group_end. */
     struct index sampled;    /* Some of the stacks that are stored as sampled. */
+    struct index known;      /* See store/known.h. */
     struct index *marks;     /* While unused stacks are being sought, those that are in use. */
     uint64_t rollups_undone; /* How often, which tells that search to start again. */
 };
@@ -47,6 +49,7 @@ struct parameter {
 #define UNSIGNED(value)                                                                            \
     ((struct parameter){.type = PARAMETER_UNSIGNED, .integer = (int64_t)(value)})
 #define TEXT(text) ((struct parameter){.type = PARAMETER_TEXT, .bytes = (text)})
+/* A blob is not copied, so it must last while the statement runs. */
 #define BLOB(data, length)                                                                         \
     ((struct parameter){.type = PARAMETER_BLOB, .bytes = (data), .size = (length)})
 #define INT_IF(condition, value) ((condition) ? INT(value) : (struct parameter){0})

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "store/jobs.h"
+#include "store/known.h"
 #include "store/marker_rows.h"
 #include "store/windows.h"
 
@@ -107,6 +108,8 @@ static bool delete_processes(struct store *store, uint64_t before_ns)
                           "p.start_ns))"
                           "  LIMIT ?2)",
         before_ns);
+    if (sqlite3_changes(store->db))
+        known_forget_all(store);
     EXECUTE(store, "DELETE FROM raw_endings WHERE process NOT IN (SELECT id FROM raw_processes)");
     struct window_ids jobs = {0};
     windows_collect(store, SELECT(store, "SELECT id FROM raw_jobs"), &jobs);

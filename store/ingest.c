@@ -1,10 +1,13 @@
 /* One batch, one transaction: its processes, stacks and windows, and the agent's cursor. */
 #include "base/hash.h"
 #include "store/gaps.h"
+#include "store/known.h"
 #include "store/marker_rows.h"
 #include "store/processes.h"
 #include "store/stacks.h"
 #include "store/windows.h"
+#include "wire/sample_codec.h"
+#include "wire/series_columns.h"
 
 #include <errno.h>
 
@@ -18,6 +21,11 @@ static const char *find_flaw(const struct stored_agent *from, const struct batch
     const char *flaw = NULL;
     if (from->sequence > INT64_MAX || batch->start_ns > INT64_MAX || batch->end_ns > INT64_MAX)
         flaw = "its number or time is out of range";
+    /* A merged window adds one batch to fewer rows than this, and must still be readable. */
+    if (batch->threads.count > PACKED_THREADS_MAX / 2 ||
+        batch->series.count > PACKED_SERIES_MAX / 2 ||
+        batch->samples.count > PACKED_SAMPLES_MAX / 2)
+        flaw = "it has too many rows";
     struct index listed = {0};
     for (size_t i = 0; i < batch->processes.count; i++) {
         const struct batch_process *entry = &batch->processes.items[i];
@@ -136,12 +144,13 @@ static void add_counts(struct store *store, const struct batch *batch)
     free(of_thread);
     for (size_t i = 0; i < batch->processes.count; i++) {
         const struct batch_process *entry = &batch->processes.items[i];
-        EXECUTE(store,
-                "UPDATE raw_processes SET samples = samples + ?, lost_samples = lost_samples + ?,"
-                "  step = ifnull(?, step), phase = nullif(?, '') WHERE id = ? AND job IS NOT NULL",
-                INT(index_get(&counts, entry->process.id)), INT(entry->lost_samples),
-                INT_IF(entry->position.has_step, entry->position.step), TEXT(entry->position.phase),
-                INT(entry->process.id));
+        EXECUTE(
+            store,
+            "UPDATE raw_processes SET samples = samples + ?, lost_samples = lost_samples + ?,"
+            "  step = ifnull(?, step), phase = nullif(?, '') WHERE rowid = ? AND job IS NOT NULL",
+            INT(index_get(&counts, entry->process.id)), INT(entry->lost_samples),
+            INT_IF(entry->position.has_step, entry->position.step), TEXT(entry->position.phase),
+            INT(known_process(store, entry->process.id).row));
         index_remove(&counts, entry->process.id);
     }
     index_free(&counts);

@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#define RANKS_RESERVED_MAX ((size_t)1 << 17) /* A job can claim any world size. */
+
 static int32_t column_or_unknown(sqlite3_stmt *row, int column)
 {
     return sqlite3_column_type(row, column) == SQLITE_NULL ? -1 : column_int32(row, column);
@@ -103,6 +105,7 @@ static void list_job(struct store *store, int64_t id, const char *name,
     struct stored_job *job = ARRAY_PUSH(&listing->jobs);
     TEXT_COPY(job->name, name);
     job->world_size = jobs_world_size(store, id, &job->attempt);
+    ARRAY_RESERVE(&job->ranks, MIN((size_t)job->world_size, RANKS_RESERVED_MAX));
     list_ranks(store, id, job);
     count_workers(store, id, job);
 }

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "store/known.h"
 #include "wire/marker_codec.h"
 #include "wire/metadata.h"
 #include "wire/span_codec.h"
@@ -178,13 +179,13 @@ static void note_lifecycle(struct store *store, const struct process *process,
                            enum row_content content)
 {
     if ((process->role != ROLE_RANK && !process_failed(process)) ||
-        EXECUTE(store, "SELECT content FROM raw_marked WHERE process = ?", INT(process->id)) >=
-            content)
+        known_process(store, process->id).marked >= content)
         return;
     int64_t at_ns =
         (int64_t)MIN(content == ROW_END ? process->end_ns : process->start_ns, INT64_MAX);
     save_row(store, (int64_t)process->id, content, NULL, at_ns, at_ns);
     EXECUTE(store, "REPLACE INTO raw_marked VALUES (?, ?)", INT(process->id), INT(content));
+    known_forget(store, process->id);
 }
 
 static void ingest_events(struct store *store, int64_t host_id, const struct batch *batch,

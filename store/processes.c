@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "store/jobs.h"
+#include "store/known.h"
 #include "store/rollups.h"
 #include "store/windows.h"
 
@@ -24,6 +25,7 @@ static void undo_rollups(struct store *store, uint64_t id)
 static void move(struct store *store, uint64_t id, int64_t job)
 {
     undo_rollups(store, id);
+    known_forget(store, id);
     sqlite3_stmt *row = SELECT(store,
                                "SELECT job, host, first_window_ns FROM raw_processes"
                                "  WHERE id = ? AND job IS NOT ?",
@@ -88,11 +90,11 @@ static uint64_t digest_of(const struct stored_agent *from, const struct process 
 static bool is_unchanged(struct store *store, const struct stored_agent *from,
                          const struct process *process, struct index *jobs)
 {
-    int64_t job = EXECUTE(store, "SELECT job FROM raw_processes WHERE id = ? AND digest = ?",
-                          INT(process->id), INT(digest_of(from, process)));
-    if (job)
-        index_set(jobs, process->id, (uint64_t)job);
-    return job;
+    struct known_process known = known_process(store, process->id);
+    if (!known.job || known.digest != digest_of(from, process))
+        return false;
+    index_set(jobs, process->id, (uint64_t)known.job);
+    return true;
 }
 
 /* A replay can arrive after newer records, so it neither revives a process nor takes it over. */
@@ -125,6 +127,7 @@ static void apply(struct store *store, const struct stored_agent *from,
             INT(process->start_ns), INT_IF(process->end_ns, process->end_ns),
             INT_IF(process->wait_status >= 0, process->wait_status), INT(window_ns),
             INT(digest_of(from, process)), INT(from->adopted));
+    known_forget(store, process->id);
     const struct ending *ending = &process->ending;
     if (ending->oom_killed ||
         (process->role == ROLE_RANK && (ending->leaving_ns || ending->stack_id)))
@@ -169,8 +172,7 @@ void processes_apply(struct store *store, const struct stored_agent *from,
     for (size_t i = 0; i < count; i++)
         apply(store, from, order[i], batch->start_ns);
     for (size_t i = 0; i < count; i++) {
-        int64_t job =
-            EXECUTE(store, "SELECT job FROM raw_processes WHERE id = ?", INT(order[i]->id));
+        int64_t job = known_process(store, order[i]->id).job;
         if (job)
             index_set(jobs, order[i]->id, (uint64_t)job);
     }

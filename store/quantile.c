@@ -68,7 +68,7 @@ static void take_buckets(char **at, struct histogram *histogram, struct buckets 
     expect(at, "]");
 }
 
-static bool parse_buckets(const char *text, struct histogram *histogram)
+bool quantile_read_buckets(const char *text, struct histogram *histogram)
 {
     char *at = (char *)text;
     expect(&at, "[");
@@ -102,7 +102,7 @@ static void add_row(sqlite3_context *context, int argc, sqlite3_value **argv)
     if ((type != SQLITE_INTEGER && type != SQLITE_FLOAT) || quantile->fraction < 0 ||
         quantile->fraction > 1)
         sqlite3_result_error(context, "quantile() takes a fraction from 0 to 1, such as 0.99", -1);
-    else if (parse_buckets((const char *)sqlite3_value_text(argv[0]), &row))
+    else if (quantile_read_buckets((const char *)sqlite3_value_text(argv[0]), &row))
         histogram_merge(&quantile->merged, &row);
     else if (sqlite3_value_type(argv[0]) != SQLITE_NULL)
         sqlite3_result_error(context,

@@ -2,10 +2,11 @@
 
 #include "base/hash.h"
 #include "store/horizons.h"
+#include "store/known.h"
 
 #define WINDOWS_WORTH_ROLLING 32
 /* In a cell that is still filling up. Every reader pays for them. */
-#define BACKLOG_WINDOWS_MAX 512
+#define BACKLOG_WINDOWS_MAX 1536
 #define WINDOWS_PER_ROLL 2048
 #define ROLLUP_SIZE_MAX 1000000 /* Entries. A cell with more has several rollups. */
 
@@ -103,12 +104,9 @@ static void learn_rank(struct store *store, int64_t job, uint64_t process_id, st
 {
     if (index_get(ranks, process_id))
         return;
-    int64_t rank = EXECUTE(store,
-                           "SELECT rank + 1 FROM raw_processes"
-                           "  WHERE id = ? AND job = ? AND rank BETWEEN 0 AND ?",
-                           INT(process_id), INT(job), INT(RANK_MAX));
-    if (rank)
-        index_set(ranks, process_id, (uint64_t)rank);
+    struct known_process known = known_process(store, process_id);
+    if (known.job == job && known.rank >= 0 && known.rank <= RANK_MAX)
+        index_set(ranks, process_id, (uint64_t)known.rank + 1);
 }
 
 static void learn_ranks(struct store *store, int64_t job, const struct window *window,
@@ -176,12 +174,13 @@ bool rollups_roll(struct store *store, struct period cell)
                            INT(WINDOWS_PER_ROLL)),
                     &backlog);
     struct window window = {0};
-    struct index ranks = {0};
     for (size_t i = 0; i < backlog.ids.count; i++) {
         if (!window_view(store, backlog.ids.items[i], &window))
             break;
+        struct index ranks = {0};
         learn_ranks(store, cell.job, &window, &ranks);
         summary_add_window(&summary, &window, &ranks);
+        index_free(&ranks);
         EXECUTE(store,
                 "DELETE FROM raw_backlog WHERE job = ? AND content = ? AND end_ns = ? AND id = ?",
                 INT(cell.job), INT(cell.content), INT(window.end_ns), INT(backlog.ids.items[i]));
@@ -192,7 +191,6 @@ bool rollups_roll(struct store *store, struct period cell)
     }
     save(store, cell, &summary);
     window_clear(&window);
-    index_free(&ranks);
     free(backlog.ids.items);
     return backlog.ids.count == WINDOWS_PER_ROLL;
 }

@@ -249,10 +249,11 @@ int schema_prepare(struct store *store, struct error *err)
         return -EPROTO;
     }
     if (empty && !store->read_only_file)
-        database_script(store, "PRAGMA auto_vacuum = INCREMENTAL");
+        database_script(store, "PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL");
     if (!store->read_only_file)
         database_script(store, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-                               "PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -65536");
+                               "PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -65536;"
+                               "PRAGMA secure_delete = FAST");
     if (version < (int64_t)LENGTH(steps))
         migrate(store, version);
     int rc = database_end(store, err);

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "store/budget.h"
+#include "store/known.h"
 #include "store/schema.h"
 
 #include <ctype.h>
@@ -187,7 +188,9 @@ void store_close(struct store *store)
     INDEX_EACH (slot, &store->statements)
         sqlite3_finalize(slot->pointer);
     index_free(&store->statements);
+    index_free(&store->begun);
     index_free(&store->sampled);
+    known_forget_all(store);
     sqlite3_close(store->db);
     file_close(&store->lock_fd);
     free(store->path);

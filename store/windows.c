@@ -1,110 +1,7 @@
-/* A blob is zstd around the msgpack record [losses, threads, samples, series]. */
 #include "store/windows.h"
 
 #include "base/hash.h"
-#include "wire/compress.h"
-#include "wire/sample_codec.h"
-#include "wire/series_codec.h"
-
-/* A list whose length is known only at its end. */
-struct list {
-    struct buffer items;
-    size_t count;
-};
-
-static struct buffer *list_add(struct list *list, size_t fields)
-{
-    list->count++;
-    pack_array(&list->items, fields);
-    return &list->items;
-}
-
-static void list_finish(struct list *list, struct buffer *out)
-{
-    pack_array(out, list->count);
-    buffer_append(out, list->items.data, list->items.size);
-    buffer_free(&list->items);
-}
-
-/* With no `jobs`, every process does. */
-static bool belongs(const struct index *jobs, uint64_t process_id, uint64_t job)
-{
-    return !jobs || index_get(jobs, process_id) == job;
-}
-
-/* Each encoder returns whether any row belongs to the job. */
-static bool encode_samples(const struct window *window, const struct index *jobs, uint64_t job,
-                           struct buffer *out)
-{
-    struct list losses = {0}, threads = {0};
-    for (size_t i = 0; i < window->losses.count; i++) {
-        const struct window_loss *loss = &window->losses.items[i];
-        if (!belongs(jobs, loss->process_id, job))
-            continue;
-        struct buffer *fields = list_add(&losses, 2);
-        pack_uint(fields, loss->process_id);
-        pack_uint(fields, loss->samples);
-    }
-    size_t *positions = xcalloc(window->threads.count + 1, sizeof(*positions)); /* Plus one. */
-    for (size_t i = 0; i < window->threads.count; i++) {
-        const struct batch_thread *thread = &window->threads.items[i];
-        if (!belongs(jobs, thread->process_id, job))
-            continue;
-        pack_batch_thread(&threads.items, thread);
-        threads.count++;
-        positions[i] = threads.count;
-    }
-    struct sample *samples = xrealloc(NULL, window->samples.count, sizeof(*samples));
-    size_t count = 0;
-    for (size_t i = 0; i < window->samples.count; i++) {
-        samples[count] = window->samples.items[i];
-        samples[count].thread = (uint32_t)positions[samples[count].thread];
-        count += samples[count].thread-- != 0;
-    }
-    pack_array(out, 3);
-    list_finish(&losses, out);
-    list_finish(&threads, out);
-    pack_samples(out, samples, count, window->period_ns);
-    free(samples);
-    free(positions);
-    return losses.count || count;
-}
-
-static bool encode_series(const struct window *window, const struct index *jobs, uint64_t job,
-                          struct buffer *out)
-{
-    struct list series = {0};
-    for (size_t i = 0; i < window->series.count; i++) {
-        if (belongs(jobs, window->series.items[i].process_id, job)) {
-            pack_series(&series.items, &window->series.items[i]);
-            series.count++;
-        }
-    }
-    pack_array(out, 4);
-    for (int i = 0; i < 3; i++)
-        pack_nil(out);
-    list_finish(&series, out);
-    return series.count;
-}
-
-static int decode(const struct buffer *bytes, bool pooled, struct window *window)
-{
-    struct document document;
-    struct record top = document_open(&document, bytes->data, bytes->size);
-    document.pool = pooled ? &window->pool : NULL;
-    for (struct record list = record_array(&top); record_more(&list);) {
-        struct record fields = record_array(&list);
-        struct window_loss *loss = ARRAY_PUSH(&window->losses);
-        loss->process_id = record_uint(&fields);
-        loss->samples = record_uint(&fields);
-    }
-    for (struct record list = record_array(&top); record_more(&list);)
-        unpack_batch_thread(&list, ARRAY_PUSH(&window->threads));
-    window->samples.items = unpack_samples(&top, window->threads.count, &window->samples.count);
-    for (struct record list = record_array(&top); record_more(&list);)
-        unpack_series(&list, ARRAY_PUSH(&window->series));
-    return document_close(&document);
-}
+#include "store/window_codec.h"
 
 /* The blob that the agent sent, if it has exactly the job's rows. Otherwise NULL. */
 static const struct buffer *ready_blob(const struct window *window, enum window_content content,
@@ -116,33 +13,16 @@ static const struct buffer *ready_blob(const struct window *window, enum window_
     bool exact = true;
     if (content == WINDOW_SERIES) {
         for (size_t i = 0; i < window->series.count; i++)
-            exact &= belongs(jobs, window->series.items[i].process_id, job) ==
+            exact &= process_belongs(jobs, window->series.items[i].process_id, job) ==
                      (i >= batch->first_packed_series);
         return exact && batch->packed_series.size ? &batch->packed_series : NULL;
     }
     for (size_t i = 0; i < window->losses.count; i++)
-        exact &= belongs(jobs, window->losses.items[i].process_id, job);
+        exact &= process_belongs(jobs, window->losses.items[i].process_id, job);
     for (size_t i = 0; i < window->threads.count; i++)
-        exact &= belongs(jobs, window->threads.items[i].process_id, job);
+        exact &= process_belongs(jobs, window->threads.items[i].process_id, job);
     return exact && window->samples.count && batch->packed_samples.size ? &batch->packed_samples
                                                                         : NULL;
-}
-
-/* Returns whether any row belongs to the job. */
-static bool encode(const struct window *window, enum window_content content,
-                   const struct index *jobs, int64_t job, struct buffer *blob)
-{
-    const struct buffer *ready = ready_blob(window, content, jobs, (uint64_t)job);
-    if (ready) {
-        buffer_append(blob, ready->data, ready->size);
-        return true;
-    }
-    struct buffer plain = {0};
-    bool any = (content == WINDOW_SAMPLES ? encode_samples : encode_series)(window, jobs,
-                                                                            (uint64_t)job, &plain);
-    compress_append(blob, plain.data, plain.size);
-    buffer_free(&plain);
-    return any;
 }
 
 static void account(struct store *store, int64_t bytes, bool fine)
@@ -163,8 +43,10 @@ static void insert(struct store *store, const struct window *window, enum window
                    const struct index *jobs, const struct window_label *label,
                    struct lineage lineage)
 {
-    struct buffer blob = {0};
-    if (encode(window, content, jobs, label->job, &blob)) {
+    struct buffer own = {0};
+    const struct buffer *ready = ready_blob(window, content, jobs, (uint64_t)label->job);
+    if (ready || window_encode(window, content, jobs, label->job, &own)) {
+        struct buffer blob = ready ? *ready : own;
         int64_t id =
             lineage.derived ? MIN(EXECUTE(store, "SELECT min(id) FROM raw_windows"), 0) - 1 : 0;
         EXECUTE(store, "INSERT INTO raw_windows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -178,13 +60,23 @@ static void insert(struct store *store, const struct window *window, enum window
                     INT(label->first_rank));
         account(store, (int64_t)blob.size, !lineage.merged);
     }
-    buffer_free(&blob);
+    buffer_free(&own);
+}
+
+/* The daemon that sends a batch is a job of its own, with none. */
+static bool has_samples(const struct window *window, const struct index *jobs, uint64_t job)
+{
+    for (size_t i = 0; i < window->threads.count; i++)
+        if (process_belongs(jobs, window->threads.items[i].process_id, job))
+            return true;
+    return window->losses.count;
 }
 
 void window_save(struct store *store, const struct window *window, const struct index *jobs,
                  const struct window_label *label)
 {
-    insert(store, window, WINDOW_SAMPLES, jobs, label, (struct lineage){0});
+    if (has_samples(window, jobs, (uint64_t)label->job))
+        insert(store, window, WINDOW_SAMPLES, jobs, label, (struct lineage){0});
     if (window->series.count)
         insert(store, window, WINDOW_SERIES, jobs, label, (struct lineage){0});
 }
@@ -215,19 +107,16 @@ static bool load(struct store *store, int64_t id, bool pooled, struct window *wi
     window_clear(window);
     sqlite3_stmt *row = SELECT(
         store, "SELECT start_ns, end_ns, period_ns, data FROM raw_windows WHERE id = ?", INT(id));
-    struct buffer plain = {0};
     bool loaded = database_next(store, row);
     if (loaded) {
         window->start_ns = column_uint(row, 0);
         window->end_ns = column_uint(row, 1);
         window->period_ns = column_uint(row, 2);
-        const void *blob = sqlite3_column_blob(row, 3);
-        size_t size = (size_t)sqlite3_column_bytes(row, 3);
-        loaded = blob && decompress_append(&plain, blob, size, WINDOW_BYTES_MAX) == 0 &&
-                 decode(&plain, pooled, window) == 0;
+        struct span blob = {.data = sqlite3_column_blob(row, 3)};
+        blob.size = (size_t)sqlite3_column_bytes(row, 3);
+        loaded = blob.data && window_decode(blob, pooled, window) == 0;
     }
     sqlite3_reset(row);
-    buffer_free(&plain);
     if (!loaded)
         database_fail_damaged(store, "a window cannot be decoded");
     return loaded;
@@ -391,7 +280,7 @@ static void split(struct store *store, int64_t id, const struct window *window,
         insert(store, window, content, jobs, &to, lineage);
 
     struct buffer blob = {0};
-    bool any = encode(window, content, jobs, from.job, &blob);
+    bool any = window_encode(window, content, jobs, from.job, &blob);
     discount(store, id);
     EXECUTE(store, "UPDATE raw_windows SET job = ?, bytes = ?, data = ? WHERE id = ?",
             INT(any ? from.job : 0), INT(blob.size), BLOB(blob.data, blob.size), INT(id));

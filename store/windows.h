@@ -9,8 +9,6 @@
 
 #include "store/database.h"
 
-#define WINDOW_BYTES_MAX (256 * MIB) /* Before compression. */
-
 /* These numbers are stored. */
 enum window_content {
     WINDOW_ANY = 0, /* Only in a filter. */

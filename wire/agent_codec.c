@@ -1,19 +1,17 @@
 #include "wire/agent_codec.h"
 
 #include "wire/compress.h"
+#include "wire/event_codec.h"
 #include "wire/packed.h"
 #include "wire/sample_codec.h"
-#include "wire/series_codec.h"
+#include "wire/series_columns.h"
 #include "wire/values.h"
 #include "wire/vitals_codec.h"
 
 #include <errno.h>
 
-/* A one-byte record unpacks to hundreds of bytes, so these lists have limits of their own. */
+/* A one-byte record unpacks to hundreds of bytes, so this list has a limit of its own. */
 #define PROCESSES_MAX (1u << 17)
-#define THREADS_MAX (1u << 20)
-#define SERIES_MAX (1u << 20)
-#define EVENTS_MAX (1u << 21)
 
 void hello_encode(const struct hello *hello, struct buffer *out)
 {
@@ -88,7 +86,9 @@ void unpack_pulse(struct record *in, struct pulse *pulse)
     RECORD_TEXT(&fields, pulse->features);
     pulse->hz = (uint32_t)record_int(&fields, 0, UINT32_MAX);
     pulse->dropped_messages = record_uint(&fields);
-    for (struct record list = record_list(&fields, PROCESSES_MAX); record_more(&list);)
+    struct record list = record_list(&fields, PROCESSES_MAX);
+    ARRAY_RESERVE(&pulse->ranks, list.left);
+    while (record_more(&list))
         unpack_rank_pulse(&list, ARRAY_PUSH(&pulse->ranks));
     pulse->own_cpu_ns = record_uint(&fields);
     pulse->own_rss_bytes = record_uint(&fields);
@@ -137,36 +137,23 @@ static void append_samples(const struct batch *batch, struct buffer *out)
     pack_array(&plain, batch->threads.count);
     for (size_t i = 0; i < batch->threads.count; i++)
         pack_batch_thread(&plain, &batch->threads.items[i]);
-    pack_samples(&plain, batch->samples.items, batch->samples.count, batch->period_ns);
-    packed_seal(&plain, out);
+    size_t noise =
+        pack_samples(&plain, batch->samples.items, batch->samples.count, batch->period_ns);
+    packed_seal_noisy(&plain, noise, out);
 }
 
-/* Packs the series of the daemon, or those of everyone else. Returns how many. */
-static size_t pack_series_of(struct buffer *out, const struct batch *batch, bool of_daemon)
+/* The series of the daemon, or those of everyone else. */
+static struct series_columns series_of(const struct batch *batch, bool of_daemon)
 {
     uint64_t daemon = 0;
     for (size_t i = 0; i < batch->processes.count; i++)
         if (!strcmp(batch->processes.items[i].process.job, MESH_JOB))
             daemon = batch->processes.items[i].process.id;
-    size_t count = 0;
-    for (size_t i = 0; i < batch->series.count; i++)
-        count += (daemon && batch->series.items[i].process_id == daemon) == of_daemon;
-    pack_array(out, count);
+    struct series_columns columns = {0};
     for (size_t i = 0; i < batch->series.count; i++)
         if ((daemon && batch->series.items[i].process_id == daemon) == of_daemon)
-            pack_series(out, &batch->series.items[i]);
-    return count;
-}
-
-static void append_series(const struct batch *batch, struct buffer *out)
-{
-    struct buffer plain = {0};
-    pack_array(&plain, 4);
-    for (int i = 0; i < 3; i++)
-        pack_nil(&plain);
-    if (pack_series_of(&plain, batch, false))
-        packed_seal(&plain, out);
-    buffer_free(&plain);
+            series_columns_add(&columns, &batch->series.items[i]);
+    return columns;
 }
 
 void batch_encode(const struct batch *batch, struct buffer *out)
@@ -188,14 +175,14 @@ void batch_encode(const struct batch *batch, struct buffer *out)
     }
     pack_nil(&plain); /* Threads and samples may stand here too. */
     pack_nil(&plain);
-    pack_series_of(&plain, batch, true);
-    pack_array(&plain, batch->events.count);
-    for (size_t i = 0; i < batch->events.count; i++)
-        pack_event(&plain, &batch->events.items[i]);
+    struct series_columns own = series_of(batch, true), others = series_of(batch, false);
+    pack_series_columns(&plain, &own);
+    pack_events(&plain, batch->events.items, batch->events.count);
     packed_seal(&plain, out);
     if (batch->threads.count)
         append_samples(batch, out);
-    append_series(batch, out);
+    if (others.count)
+        series_window_encode(&others, out);
 }
 
 /* Opens the next compressed record, and takes it off `rest`. Its bytes go to `bytes`. */
@@ -212,8 +199,9 @@ static struct record open_part(struct packed *packed, struct span *rest, struct 
 
 static void unpack_rows(struct record *in, struct batch *batch)
 {
-    struct record threads = record_list(in, THREADS_MAX);
+    struct record threads = record_list(in, PACKED_THREADS_MAX);
     if (threads.left && record_require(in, !batch->threads.count)) {
+        ARRAY_RESERVE(&batch->threads, threads.left);
         while (record_more(&threads))
             unpack_batch_thread(&threads, ARRAY_PUSH(&batch->threads));
         batch->samples.items = unpack_samples(in, batch->threads.count, &batch->samples.count);
@@ -221,8 +209,7 @@ static void unpack_rows(struct record *in, struct batch *batch)
         size_t count;
         free(unpack_samples(in, 0, &count));
     }
-    for (struct record list = record_list(in, SERIES_MAX); record_more(&list);)
-        unpack_series(&list, ARRAY_PUSH(&batch->series));
+    batch->series.items = unpack_series_columns(in, batch->series.items, &batch->series.count);
 }
 
 /* Whether these are the losses that the processes told of. */
@@ -278,8 +265,7 @@ static int decode_batch(struct span bytes, struct batch *batch, struct pool *poo
         RECORD_TEXT(&fields, entry->position.phase);
     }
     unpack_rows(&in, batch);
-    for (struct record list = record_list(&in, EVENTS_MAX); record_more(&list);)
-        unpack_event(&list, ARRAY_PUSH(&batch->events));
+    batch->events.items = unpack_events(&in, &batch->events.count);
     int rc = packed_close(&packed);
     for (int parts = 0; rc == 0 && bytes.size; parts++)
         rc = parts < 2 ? decode_part(&bytes, batch, pool) : -EBADMSG;

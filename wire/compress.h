@@ -6,6 +6,9 @@
 /* Appends one frame that holds `bytes`. */
 void compress_append(struct buffer *out, const void *bytes, size_t size);
 
+/* The same for bytes that end in `noise` random ones, which are then quicker to write and read. */
+void compress_append_noisy(struct buffer *out, const void *bytes, size_t size, size_t noise);
+
 /* Appends a frame's content. Returns 0, -EFBIG if it claims over `limit` bytes, or -EBADMSG. */
 int decompress_append(struct buffer *out, const void *frame, size_t size, size_t limit);
 

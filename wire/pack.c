@@ -68,6 +68,12 @@ void pack_bytes(struct buffer *out, const void *bytes, size_t size)
     buffer_append(out, bytes, size);
 }
 
+void pack_column(struct buffer *out, struct buffer *column)
+{
+    pack_bytes(out, column->data, column->size);
+    buffer_free(column);
+}
+
 static uint64_t big_endian(struct cursor *in, unsigned size)
 {
     return __builtin_bswap64(cursor_uint(in, size)) >> (64 - 8 * size);
@@ -183,7 +189,8 @@ struct record record_array(struct record *in)
 struct record record_list(struct record *in, size_t count_max)
 {
     struct record list = record_array(in);
-    record_require(in, list.left <= count_max);
+    if (!record_require(in, list.left <= count_max))
+        list.left = 0;
     return list;
 }
 

@@ -27,6 +27,7 @@ void pack_int(struct buffer *out, int64_t value);
 void pack_double(struct buffer *out, double value);
 void pack_text(struct buffer *out, const char *text); /* NULL becomes nil. */
 void pack_bytes(struct buffer *out, const void *bytes, size_t size);
+void pack_column(struct buffer *out, struct buffer *column); /* As bytes, and frees it. */
 
 struct document {
     msgpack_zone *zone;

@@ -4,7 +4,12 @@
 
 void packed_seal(struct buffer *plain, struct buffer *out)
 {
-    compress_append(out, plain->data, plain->size);
+    packed_seal_noisy(plain, 0, out);
+}
+
+void packed_seal_noisy(struct buffer *plain, size_t noise, struct buffer *out)
+{
+    compress_append_noisy(out, plain->data, plain->size, noise);
     buffer_free(plain);
 }
 

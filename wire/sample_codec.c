@@ -3,16 +3,16 @@
 #include "base/varint.h"
 
 enum column {
-    IDS,       /* Eight bytes for each distinct stack, in order of first use. */
     SOURCES,   /* The thread and the origin. */
     STACKS,    /* A position in IDS plus one, or 0 for the first one not used yet. */
     COUNTS,    /* Captures. */
     DURATIONS, /* What the time differs by from one period for each capture. */
+    IDS,       /* Eight bytes for each distinct stack, in order of first use. */
     COLUMNS
 };
 
-void pack_samples(struct buffer *out, const struct sample *samples, size_t count,
-                  uint64_t period_ns)
+size_t pack_samples(struct buffer *out, const struct sample *samples, size_t count,
+                    uint64_t period_ns)
 {
     struct buffer columns[COLUMNS] = {0};
     struct index positions = {0};
@@ -29,26 +29,21 @@ void pack_samples(struct buffer *out, const struct sample *samples, size_t count
         varint_append(&columns[DURATIONS], zigzag(sample->ns - sample->count * period_ns));
     }
     index_free(&positions);
+    size_t noise = columns[IDS].size;
     pack_array(out, 1 + COLUMNS);
     pack_uint(out, period_ns);
-    for (size_t i = 0; i < COLUMNS; i++) {
-        pack_bytes(out, columns[i].data, columns[i].size);
-        buffer_free(&columns[i]);
-    }
-}
-
-static bool is_used_up(struct cursor column)
-{
-    return !column.failed && column.at == column.size;
+    for (size_t i = 0; i < COLUMNS; i++)
+        pack_column(out, &columns[i]);
+    return noise;
 }
 
 struct sample *unpack_samples(struct record *in, size_t threads, size_t *count)
 {
     struct record fields = record_array(in);
     uint64_t period_ns = record_uint(&fields);
-    struct cursor table = record_cursor(&fields), sources = record_cursor(&fields);
-    struct cursor stacks = record_cursor(&fields), counts = record_cursor(&fields);
-    struct cursor durations = record_cursor(&fields);
+    struct cursor sources = record_cursor(&fields), stacks = record_cursor(&fields);
+    struct cursor counts = record_cursor(&fields), durations = record_cursor(&fields);
+    struct cursor table = record_cursor(&fields);
 
     size_t room = MIN(counts.size, PACKED_SAMPLES_MAX), rows = 0, used = 0;
     size_t ids = table.size / sizeof(uint64_t);
@@ -66,8 +61,8 @@ struct sample *unpack_samples(struct record *in, size_t threads, size_t *count)
         sample->count = varint_read(&counts);
         sample->ns = unzigzag(varint_read(&durations)) + sample->count * period_ns;
     }
-    record_require(in, is_used_up(sources) && is_used_up(stacks) && is_used_up(counts) &&
-                           is_used_up(durations));
+    record_require(in, cursor_is_used_up(&sources) && cursor_is_used_up(&stacks) &&
+                           cursor_is_used_up(&counts) && cursor_is_used_up(&durations));
     *count = rows;
     return samples;
 }

@@ -8,10 +8,14 @@
 #include "wire/pack.h"
 
 #define PACKED_SAMPLES_MAX (1u << 22)
+#define PACKED_THREADS_MAX (1u << 20)
 
-/* `period_ns` is what a capture usually stands for. Any value gives the same samples back. */
-void pack_samples(struct buffer *out, const struct sample *samples, size_t count,
-                  uint64_t period_ns);
+/*
+ * `period_ns` is what a capture usually stands for. Any value gives the same samples back. Returns
+ * how many bytes at the end are ids, which do not compress.
+ */
+size_t pack_samples(struct buffer *out, const struct sample *samples, size_t count,
+                    uint64_t period_ns);
 
 /* Returns a new array, whose rows name only threads below `threads`. */
 struct sample *unpack_samples(struct record *in, size_t threads, size_t *count);

@@ -1,14 +1,15 @@
 #include "wire/series_codec.h"
 
-#include <float.h>
 #include <math.h>
 
-/* Every finite double's bucket lies within this distance of 0. */
-#define BUCKET_REACH ((int64_t)(DBL_MANT_DIG - DBL_MIN_EXP + 2) << HISTOGRAM_SCALE)
+double series_finite(double value)
+{
+    return isfinite(value) ? value : isnan(value) ? 0 : copysign(DBL_MAX, value);
+}
 
 static void pack_finite(struct buffer *out, double value)
 {
-    pack_double(out, isnan(value) ? 0 : fmin(fmax(value, -DBL_MAX), DBL_MAX));
+    pack_double(out, series_finite(value));
 }
 
 static char *required_string(struct record *in)
@@ -47,7 +48,7 @@ static void unpack_buckets(struct record *in, struct buckets *buckets)
     }
 }
 
-void pack_histogram(struct buffer *out, const struct histogram *histogram)
+static void pack_histogram(struct buffer *out, const struct histogram *histogram)
 {
     pack_array(out, 7);
     pack_uint(out, histogram->count);
@@ -59,7 +60,7 @@ void pack_histogram(struct buffer *out, const struct histogram *histogram)
     pack_buckets(out, &histogram->negative);
 }
 
-void unpack_histogram(struct record *in, struct histogram *histogram)
+static void unpack_histogram(struct record *in, struct histogram *histogram)
 {
     struct record fields = record_array(in);
     histogram->count = record_uint(&fields);
@@ -71,10 +72,8 @@ void unpack_histogram(struct record *in, struct histogram *histogram)
     unpack_buckets(&fields, &histogram->negative);
 }
 
-void pack_series(struct buffer *out, const struct series *series)
+static void pack_identity(struct buffer *out, const struct series *series)
 {
-    pack_array(out, 5);
-    pack_uint(out, series->process_id);
     pack_uint(out, series->kind);
     pack_text(out, series->name);
     pack_array(out, series->labels.count * 2);
@@ -82,6 +81,26 @@ void pack_series(struct buffer *out, const struct series *series)
         pack_text(out, series->labels.items[i].key);
         pack_text(out, series->labels.items[i].value);
     }
+}
+
+static void unpack_identity(struct record *fields, struct series *series)
+{
+    series->kind = (enum series_kind)record_int(fields, 0, SERIES_KINDS - 1);
+    series->name = required_string(fields);
+    struct record list = record_list(fields, (size_t)PACKED_LABELS_MAX * 2);
+    RESERVE_PAIRS(&series->labels, &list);
+    while (record_more(&list)) {
+        struct label *label = ARRAY_PUSH(&series->labels);
+        label->key = required_string(&list);
+        label->value = required_string(&list);
+    }
+}
+
+void pack_series(struct buffer *out, const struct series *series)
+{
+    pack_array(out, 5);
+    pack_uint(out, series->process_id);
+    pack_identity(out, series);
     if (series->kind == SERIES_COUNTER)
         pack_finite(out, series->value);
     else
@@ -92,47 +111,21 @@ void unpack_series(struct record *in, struct series *series)
 {
     struct record fields = record_array(in);
     series->process_id = record_uint(&fields);
-    series->kind = (enum series_kind)record_int(&fields, 0, SERIES_KINDS - 1);
-    series->name = required_string(&fields);
-    struct record list = record_list(&fields, (size_t)PACKED_LABELS_MAX * 2);
-    RESERVE_PAIRS(&series->labels, &list);
-    while (record_more(&list)) {
-        struct label *label = ARRAY_PUSH(&series->labels);
-        label->key = required_string(&list);
-        label->value = required_string(&list);
-    }
+    unpack_identity(&fields, series);
     if (series->kind == SERIES_COUNTER)
         series->value = record_double(&fields);
     else
         unpack_histogram(&fields, &series->histogram);
 }
 
-void pack_event(struct buffer *out, const struct event *event)
+void pack_series_head(struct buffer *out, const struct series *series)
 {
-    pack_array(out, 10);
-    pack_uint(out, event->process_id);
-    pack_uint(out, event->timestamp_ns);
-    pack_text(out, event->type);
-    pack_text(out, event->context);
-    pack_text(out, event->metadata);
-    pack_text(out, event->path);
-    pack_text(out, event->thread_name);
-    pack_uint(out, event->thread_id);
-    pack_uint(out, event->scope_id);
-    pack_uint(out, event->sequence);
+    pack_array(out, 3);
+    pack_identity(out, series);
 }
 
-void unpack_event(struct record *in, struct event *event)
+void unpack_series_head(struct record *in, struct series *series)
 {
     struct record fields = record_array(in);
-    event->process_id = record_uint(&fields);
-    event->timestamp_ns = record_uint(&fields);
-    event->type = required_string(&fields);
-    event->context = record_string(&fields);
-    event->metadata = record_string(&fields);
-    event->path = record_string(&fields);
-    event->thread_name = record_string(&fields);
-    event->thread_id = record_uint(&fields);
-    event->scope_id = record_uint(&fields);
-    event->sequence = record_uint(&fields);
+    unpack_identity(&fields, series);
 }

@@ -1,31 +1,15 @@
 #include "wire/span_codec.h"
 
-#include "base/hash.h"
-#include "base/index.h"
 #include "base/varint.h"
 #include "wire/packed.h"
+#include "wire/text_table.h"
 
 #define SPANS_MAX (4u << 20)
-
-struct texts {
-    ARRAY(const char *) list;
-    struct index positions; /* By hash, plus one. */
-};
-
-static uint64_t position_of(struct texts *texts, const char *text)
-{
-    uint64_t key = hash_text(0, text), position = index_get(&texts->positions, key);
-    if (!position) {
-        *ARRAY_PUSH(&texts->list) = text;
-        index_set(&texts->positions, key, position = texts->list.count);
-    }
-    return position - 1;
-}
 
 /* Numbers are differences from the span before. Times go apart, since the rest repeats. */
 void spans_encode(const struct span_list *list, struct buffer *out)
 {
-    struct texts texts = {0};
+    struct text_table texts = {0};
     struct buffer names = {0}, times = {0}, plain = {0};
     struct phase_span last = {0};
     for (size_t i = 0; i < list->spans.count; last = list->spans.items[i++]) {
@@ -34,23 +18,18 @@ void spans_encode(const struct span_list *list, struct buffer *out)
         varint_append(&names, zigzag(span->thread_id - last.thread_id));
         varint_append(&names, zigzag(span->scope_id - last.scope_id));
         varint_append(&names, zigzag(span->sequence - last.sequence));
-        varint_append(&names, position_of(&texts, span->path));
-        varint_append(&names, position_of(&texts, span->thread_name));
+        varint_append(&names, text_table_add(&texts, span->path) - 1);
+        varint_append(&names, text_table_add(&texts, span->thread_name) - 1);
         varint_append(&names, span->synthetic_end);
         varint_append(&times, zigzag((uint64_t)(span->start_ns - last.end_ns)));
         varint_append(&times, (uint64_t)(span->end_ns - span->start_ns));
     }
     pack_array(&plain, 3);
-    pack_array(&plain, texts.list.count);
-    for (size_t i = 0; i < texts.list.count; i++)
-        pack_text(&plain, texts.list.items[i]);
-    pack_bytes(&plain, names.data, names.size);
-    pack_bytes(&plain, times.data, times.size);
-    packed_seal(&plain, out);
-    buffer_free(&names);
-    buffer_free(&times);
-    free((void *)texts.list.items);
-    index_free(&texts.positions);
+    pack_text_table(&plain, &texts);
+    pack_column(&plain, &names);
+    size_t noise = times.size;
+    pack_column(&plain, &times);
+    packed_seal_noisy(&plain, noise, out);
 }
 
 static const char *take_text(struct cursor *in, const struct span_list *list)

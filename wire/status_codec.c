@@ -11,23 +11,25 @@
 
 #define ROWS_MAX (1u << 20) /* Ranks of all jobs, or agents. */
 
-void status_request_encode(const struct selection *selection, struct buffer *out)
+void status_request_encode(const struct status_request *request, struct buffer *out)
 {
-    pack_array(out, 1);
-    pack_selection(out, selection);
+    pack_array(out, 2);
+    pack_selection(out, &request->selection);
+    pack_uint(out, request->ranks_max);
 }
 
-int status_request_decode(struct span bytes, struct selection *selection)
+int status_request_decode(struct span bytes, struct status_request *request)
 {
     struct document document;
     struct record in = document_open(&document, bytes.data, bytes.size);
-    unpack_selection(&in, selection);
+    unpack_selection(&in, &request->selection);
+    request->ranks_max = (uint32_t)record_int(&in, 0, UINT32_MAX);
     return document_close(&document);
 }
 
 static void pack_job(struct buffer *out, const struct job_status *job)
 {
-    pack_array(out, 5);
+    pack_array(out, 5 + RANK_STATES);
     pack_text(out, job->name);
     pack_int(out, job->attempt);
     pack_int(out, job->world_size);
@@ -43,6 +45,8 @@ static void pack_job(struct buffer *out, const struct job_status *job)
         pack_bool(out, rank->has_pulse);
         pack_rank_pulse(out, &rank->pulse);
     }
+    for (enum rank_state state = 0; state < RANK_STATES; state++)
+        pack_rankset(out, &job->omitted[state]);
 }
 
 static void unpack_job(struct record *in, size_t ranks_max, struct job_status *job)
@@ -52,7 +56,9 @@ static void unpack_job(struct record *in, size_t ranks_max, struct job_status *j
     job->attempt = record_int32(&job_fields);
     job->world_size = record_int32(&job_fields);
     unpack_rankset(&job_fields, &job->missing);
-    for (struct record list = record_list(&job_fields, ranks_max); record_more(&list);) {
+    struct record list = record_list(&job_fields, ranks_max);
+    ARRAY_RESERVE(&job->ranks, list.left);
+    while (record_more(&list)) {
         struct record fields = record_array(&list);
         struct rank_status *rank = ARRAY_PUSH(&job->ranks);
         unpack_process(&fields, &rank->process);
@@ -62,6 +68,8 @@ static void unpack_job(struct record *in, size_t ranks_max, struct job_status *j
         rank->has_pulse = record_bool(&fields);
         unpack_rank_pulse(&fields, &rank->pulse);
     }
+    for (enum rank_state state = 0; state < RANK_STATES; state++)
+        unpack_rankset(&job_fields, &job->omitted[state]);
 }
 
 void status_encode(const struct status *status, struct buffer *out)

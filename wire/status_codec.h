@@ -7,8 +7,8 @@
 #include "metrics/status.h"
 #include "wire/protocol.h"
 
-void status_request_encode(const struct selection *selection, struct buffer *out);
-int status_request_decode(struct span bytes, struct selection *selection);
+void status_request_encode(const struct status_request *request, struct buffer *out);
+int status_request_decode(struct span bytes, struct status_request *request);
 
 void status_encode(const struct status *status, struct buffer *out);
 int status_decode(struct span bytes, struct status *status);

@@ -73,13 +73,12 @@ static void set_trouble(struct sender *sender, int rc, const struct error *why)
 }
 
 static int send_body(struct sender *sender, enum packet_type type, uint64_t number,
-                     struct buffer *body)
+                     struct span body)
 {
     struct buffer frame = {0};
-    packet_encode(&(struct packet){.type = type, .number = number, .body = span_of(body)}, &frame);
+    packet_encode(&(struct packet){.type = type, .number = number, .body = body}, &frame);
     int rc = link_send(sender->link, frame.data, frame.size);
     buffer_free(&frame);
-    buffer_free(body);
     return rc;
 }
 
@@ -94,7 +93,8 @@ static void send_pulse(struct sender *sender)
     };
     struct buffer body = {0};
     pulse_report_encode(&report, &body);
-    send_body(sender, PACKET_PULSE, 0, &body);
+    send_body(sender, PACKET_PULSE, 0, span_of(&body));
+    buffer_free(&body);
 }
 
 static void send_parcel(struct sender *sender, const struct parcel *parcel, enum flight flight,
@@ -169,7 +169,8 @@ static void on_opened(void *owner)
     struct sender *sender = owner;
     struct buffer body = {0};
     hello_encode(&sender->config.hello, &body);
-    send_body(sender, PACKET_HELLO, PROTOCOL_VERSION, &body);
+    send_body(sender, PACKET_HELLO, PROTOCOL_VERSION, span_of(&body));
+    buffer_free(&body);
 }
 
 static int on_need(struct sender *sender, struct span body, bool sent_stacks)
@@ -368,13 +369,9 @@ void sender_pulse(struct sender *sender, struct pulse *pulse)
     send_pulse(sender);
 }
 
-int sender_reply(struct sender *sender, uint64_t tag, const struct dump *dump)
+int sender_reply(struct sender *sender, uint64_t tag, struct span dump)
 {
-    if (!sender->welcomed)
-        return -ENOTCONN;
-    struct buffer body = {0};
-    dump_encode(dump, &body);
-    return send_body(sender, PACKET_DUMP_REPLY, tag, &body);
+    return sender->welcomed ? send_body(sender, PACKET_DUMP_REPLY, tag, dump) : -ENOTCONN;
 }
 
 static void finish_job(struct sender *sender)

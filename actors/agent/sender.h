@@ -54,8 +54,8 @@ struct sender *sender_new(uv_loop_t *loop, const struct sender_config *config);
 void sender_add(struct sender *sender, struct batch *batch);
 void sender_pulse(struct sender *sender, struct pulse *pulse);
 
-/* Returns 0, -ENOTCONN or what link_send does. */
-int sender_reply(struct sender *sender, uint64_t tag, const struct dump *dump);
+/* Sends an encoded dump. Returns 0, -ENOTCONN or what link_send does. */
+int sender_reply(struct sender *sender, uint64_t tag, struct span dump);
 
 void sender_job_done(struct sender *sender);
 

@@ -6,6 +6,7 @@
 #include "mesh/errand.h"
 #include "mesh/keywatch.h"
 #include "mesh/link.h"
+#include "wire/dump_codec.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -178,14 +179,22 @@ static void begin_drain(struct uplink *uplink, struct errand *drain)
     sender_hurry(uplink->sender);
 }
 
+static void send_dump(struct uplink *uplink, uint64_t tag, const struct dump *dump)
+{
+    struct buffer body = {0};
+    dump_encode(dump, &body);
+    if (sender_reply(uplink->sender, tag, span_of(&body)) == -EMSGSIZE)
+        log_line("dropped a dump: the link takes at most %zu MiB", LINK_FRAME_MAX / MIB);
+    buffer_free(&body);
+}
+
 static int handle(void *state, struct message *message, struct error *err)
 {
     (void)err;
     struct uplink *uplink = state;
     switch (message->type) {
     case AGENT_DUMP_REPLY:
-        if (sender_reply(uplink->sender, message->tag, message->payload) == -EMSGSIZE)
-            log_line("dropped a dump: the link takes at most %zu MiB", LINK_FRAME_MAX / MIB);
+        send_dump(uplink, message->tag, message->payload);
         return 0;
     case AGENT_BATCH:
         if (uplink->journal && journal_is_due(uplink->journal))

@@ -1,5 +1,6 @@
 #include "actors/coordinator/answer.h"
 
+#include "health/triage.h"
 #include "wire/dump_codec.h"
 #include "wire/marker_codec.h"
 #include "wire/profile_codec.h"
@@ -27,15 +28,17 @@ static int not_allowed(const char *doing, struct error *err)
 static int answer_status(struct service *service, struct span bytes, struct buffer *answer,
                          struct error *err)
 {
-    struct selection selection = {0};
+    struct status_request request = {0};
     struct status status = {0};
-    int rc = status_request_decode(bytes, &selection) < 0
+    int rc = status_request_decode(bytes, &request) < 0
                  ? not_understood(err)
-                 : service_status(service, &selection, &status, err);
+                 : service_status(service, &request.selection, &status, err);
+    for (size_t i = 0; request.ranks_max && i < status.jobs.count; i++)
+        triage_abridge(&status.jobs.items[i], request.ranks_max);
     if (rc == 0)
         status_encode(&status, answer);
     status_clear(&status);
-    rankset_free(&selection.ranks);
+    rankset_free(&request.selection.ranks);
     return rc;
 }
 

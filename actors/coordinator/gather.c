@@ -29,6 +29,7 @@ struct visit {
 struct plan {
     ARRAY(struct visit *) visits;
     struct index by_agent;
+    size_t rank_count;
 };
 
 static void plan_add(struct plan *plan, const char *job, const struct rank_status *rank)
@@ -41,6 +42,7 @@ static void plan_add(struct plan *plan, const char *job, const struct rank_statu
         index_put(&plan->by_agent, rank->agent_id, visit);
     }
     *ARRAY_PUSH(&visit->targets) = (struct target){.job = job, .rank = rank};
+    plan->rank_count++;
 }
 
 static struct host_process *add_process(struct job_dump *dump, const struct target *target)
@@ -76,8 +78,6 @@ static void add_answer(struct job_dump *dump, struct visit *visit, struct dump *
         struct host_process *to = add_process(dump, target);
         to->dump = *from;
         *from = (struct process_dump){0};
-        if (!to->dump.error)
-            uuid_make(to->dump_id);
     }
     for (size_t i = 0; i < visit->targets.count; i++)
         if (!visit->targets.items[i].answered)
@@ -130,6 +130,7 @@ static int carry_out(struct plan *plan, struct actor *hub, const struct job_dump
     int rc = errand_run(hub, HUB_FAN_OUT, &round, err);
 
     struct dump_cache cache = {0};
+    ARRAY_RESERVE(&dump->processes, plan->rank_count);
     for (size_t i = 0; i < plan->visits.count; i++) {
         struct question *question = &round.questions[i];
         struct visit *visit = plan->visits.items[i];
@@ -148,16 +149,15 @@ static int carry_out(struct plan *plan, struct actor *hub, const struct job_dump
     free(round.questions);
     free(plan->visits.items);
     index_free_with_values(&plan->by_agent);
-    job_dump_sort(dump);
+    char first_id[UUID_SIZE];
+    uuid_make(first_id);
+    job_dump_finish(dump, first_id);
     return rc;
 }
 
 static bool has_ended(const struct job_status *job)
 {
-    for (size_t i = 0; i < job->ranks.count; i++)
-        if (job->ranks.items[i].state != RANK_EXITED)
-            return false;
-    return job->ranks.count > 0;
+    return job->ranks.count && job_status_has_ended(job);
 }
 
 static int check_job(const struct job_status *job, struct error *err)

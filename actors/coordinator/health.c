@@ -218,14 +218,6 @@ static int refresh(struct health *health, struct ward *ward, uint64_t now_ns, st
     return rc;
 }
 
-static bool has_ended(const struct job_status *job)
-{
-    for (size_t i = 0; i < job->ranks.count; i++)
-        if (job->ranks.items[i].state != RANK_EXITED)
-            return false;
-    return true;
-}
-
 static int look(struct health *health, struct ward *ward, struct error *err)
 {
     uint64_t now_ns = clock_monotonic_ns();
@@ -233,7 +225,7 @@ static int look(struct health *health, struct ward *ward, struct error *err)
         return 0;
     int rc = refresh(health, ward, now_ns, err);
     const struct job_status *job = ward->status.jobs.count ? ward->status.jobs.items : NULL;
-    ward->over = rc == -ENOENT || (rc == 0 && (!job || has_ended(job)));
+    ward->over = rc == -ENOENT || (rc == 0 && (!job || job_status_has_ended(job)));
     if (rc < 0 || !job || (ward->over && ward->inherited))
         return rc == -ENOENT ? 0 : rc;
     ward->inherited = false;

@@ -13,6 +13,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <unistd.h>
 
 #define ACCEPTS_PER_TURN 64
@@ -20,6 +21,9 @@
 #define COMPLAINT_INTERVAL_NS (10 * SECOND)
 #define SWEEP_MS 5000
 #define IDLE_MAX_NS (60 * SECOND)
+#define REST_NS_EACH (10 * MICROSECOND) /* For each agent. */
+#define REST_MIN_NS (2 * MILLISECOND)
+#define REST_MAX_NS (20 * MILLISECOND)
 #define HELLO_FRAME_MAX (4 * KIB)
 #define READER_FRAME_MAX MIB
 
@@ -43,7 +47,8 @@ struct hub {
     struct gate gate;
     struct keywatch *keywatch;
     uv_timer_t sweep;
-    uint64_t quiet_until_ns;
+    uv_prepare_t rest;
+    uint64_t quiet_until_ns, turn_began_ns;
 };
 
 /* Anyone who can reach the port can cause these, so they cannot be allowed to flood the log. */
@@ -130,17 +135,6 @@ static int on_hello(struct peer *peer, const struct packet *packet)
     return send_packet(peer, &(struct packet){.type = PACKET_WELCOME, .number = PROTOCOL_VERSION});
 }
 
-static int on_pulse(struct peer *peer, const struct packet *packet)
-{
-    struct pulse_report report = {0};
-    int rc = pulse_report_decode(packet->body, &report);
-    if (rc == 0)
-        presence_update(&peer->presence, &report, peer->presence.heard_ns);
-    else
-        free(report.pulse.ranks.items);
-    return rc;
-}
-
 static int on_batch(struct peer *peer, const struct packet *packet)
 {
     const struct presence *presence = &peer->presence;
@@ -186,7 +180,7 @@ static int dispatch(struct peer *peer, const struct packet *packet, struct span 
     case PACKET_HELLO:
         return role == KEY_AGENT && !peer->is_agent ? on_hello(peer, packet) : -EPERM;
     case PACKET_PULSE:
-        return peer->is_agent ? on_pulse(peer, packet) : -EPERM;
+        return peer->is_agent ? presence_update(&peer->presence, packet->body) : -EPERM;
     case PACKET_BATCH:
         return peer->is_agent && !peer->waiting ? on_batch(peer, packet) : -EPERM;
     case PACKET_DUMP_REPLY:
@@ -292,6 +286,23 @@ static void sweep(uv_timer_t *timer)
     free(leaving.items);
 }
 
+/*
+ * Waking for each message of a large fleet costs more than the messages do.
+ * So they are left to gather for a moment, unless a reader or a dump is waiting.
+ */
+static void rest(uv_prepare_t *handle)
+{
+    struct hub *hub = handle->data;
+    uint64_t turn_ns = MIN(hub->agents.count * REST_NS_EACH, REST_MAX_NS);
+    if (hub->peers.count > hub->agents.count || hub->fanout.rounds || turn_ns < REST_MIN_NS)
+        return;
+    uint64_t taken_ns = clock_monotonic_ns() - hub->turn_began_ns;
+    if (taken_ns < turn_ns)
+        poll(&(struct pollfd){hub->config.listener, POLLIN, 0}, 1,
+             (int)((turn_ns - taken_ns) / MILLISECOND));
+    hub->turn_began_ns = clock_monotonic_ns();
+}
+
 static void change_key(struct hub *hub, const struct key *key)
 {
     tls_set_key(hub->tls, key);
@@ -365,7 +376,9 @@ static int start(void *state, struct actor *self, struct error *err)
         return fail(err, rc, "cannot wait for connections");
     hub->listener.data = hub;
     uv_timer_init(actor_loop(self), &hub->sweep);
-    hub->sweep.data = hub;
+    uv_prepare_init(actor_loop(self), &hub->rest);
+    hub->sweep.data = hub->rest.data = hub;
+    uv_prepare_start(&hub->rest, rest);
     uv_timer_start(&hub->sweep, sweep, SWEEP_MS, SWEEP_MS);
     rc = tls_new_server(hub->config.key, &hub->tls, err);
     if (rc == 0)
@@ -380,6 +393,7 @@ static void stop(void *state)
     if (hub->listener.data) {
         uv_close((uv_handle_t *)&hub->listener, NULL);
         uv_close((uv_handle_t *)&hub->sweep, NULL);
+        uv_close((uv_handle_t *)&hub->rest, NULL);
     }
     struct index peers = hub->peers;
     hub->peers = (struct index){0};

@@ -7,18 +7,22 @@
 void presence_clear(struct presence *presence)
 {
     free(presence->report.pulse.ranks.items);
-
     index_free(&presence->positions);
 }
 
-void presence_update(struct presence *presence, const struct pulse_report *report, uint64_t now_ns)
+int presence_update(struct presence *presence, struct span report)
 {
-    const struct pulse *pulse = &report->pulse;
-    struct presence next = {.hello = presence->hello, .heard_ns = now_ns, .report = *report};
-    for (size_t i = 0; i < pulse->ranks.count; i++)
-        index_set(&next.positions, pulse->ranks.items[i].process_id, i + 1);
-    presence_clear(presence);
-    *presence = next;
+    struct pulse *pulse = &presence->report.pulse;
+    pulse->ranks.count = 0;
+    int rc = pulse_report_decode(report, &presence->report);
+    bool moved = presence->positions.count != pulse->ranks.count;
+    for (size_t i = 0; !moved && i < pulse->ranks.count; i++)
+        moved = index_get(&presence->positions, pulse->ranks.items[i].process_id) != i + 1;
+    if (moved)
+        index_free(&presence->positions);
+    for (size_t i = 0; moved && i < pulse->ranks.count; i++)
+        index_set(&presence->positions, pulse->ranks.items[i].process_id, i + 1);
+    return rc;
 }
 
 static bool reports(const struct presence *presence, uint64_t now_ns)

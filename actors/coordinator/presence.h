@@ -16,8 +16,8 @@ struct moment {
     uint64_t monotonic_ns, wall_ns;
 };
 
-/* Takes the report's ranks. */
-void presence_update(struct presence *presence, const struct pulse_report *report, uint64_t now_ns);
+/* Replaces the report with an encoded one. Returns 0 or -EBADMSG. */
+int presence_update(struct presence *presence, struct span report);
 void presence_clear(struct presence *presence);
 
 /* Lays the live view over a stored status. `agents` maps an agent's id to its presence. */

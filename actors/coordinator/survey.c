@@ -31,6 +31,7 @@ static void add_job(struct status *status, const struct stored_job *stored,
     TEXT_COPY(job->name, stored->name);
     job->attempt = stored->attempt;
     job->world_size = stored->world_size;
+    ARRAY_RESERVE(&job->ranks, stored->ranks.count);
     int32_t expected = 0;
     for (size_t i = 0; i < stored->ranks.count; i++) {
         const struct stored_rank *from = &stored->ranks.items[i];

@@ -21,9 +21,10 @@
 #define UPKEEP_REST_MS 500
 #define URGENT_STEPS_MAX 256
 #define GROUP_WAIT_MS_EACH 5 /* For each batch but one in the last group. */
-#define GROUP_WAIT_MS_MAX 100
+#define GROUP_WAIT_MS_MAX 250
 #define GROUP_BYTES_MAX (4 * MIB)
-#define HELD_BATCHES 64
+#define HELD_BATCHES 256
+#define HELD_ROWS_MAX 8192
 #define HELD_BYTES_MAX (256 * KIB) /* As sent. */
 
 /* A decoded batch that is about to come again, with its stacks. */
@@ -46,6 +47,8 @@ struct writer {
     struct held_batch held[HELD_BATCHES];
     size_t next_held;
 
+    /* Batches gather, and are then stored in one go: with warm caches, and with one commit. */
+    ARRAY(struct delivery *) gathered;
     bool grouping, group_wrote;
     ARRAY(struct promise) promises;
     size_t group_bytes, group_bytes_max;
@@ -64,6 +67,7 @@ struct writer {
 };
 
 struct delivery {
+    uint64_t peer;
     struct stored_agent from;
     size_t body_size, definitions_size;
     char bytes[];
@@ -73,15 +77,13 @@ int writer_offer(struct actor *writer, uint64_t peer, const struct stored_agent 
                  const struct packet *batch)
 {
     size_t size = sizeof(struct delivery) + batch->body.size + batch->extra.size;
-    struct delivery *delivery = xcalloc(1, size);
-    *delivery = (struct delivery){*from, batch->body.size, batch->extra.size};
+    struct delivery *delivery = xrealloc(NULL, 1, size);
+    *delivery = (struct delivery){peer, *from, batch->body.size, batch->extra.size};
     memcpy(delivery->bytes, batch->body.data, batch->body.size);
     memcpy(delivery->bytes + batch->body.size, batch->extra.data, batch->extra.size);
-    return actor_post(writer, (struct message){.type = WRITER_INGEST,
-                                               .tag = peer,
-                                               .payload = delivery,
-                                               .destroy = free,
-                                               .bytes = size});
+    return actor_post(
+        writer, (struct message){
+                    .type = WRITER_INGEST, .payload = delivery, .destroy = free, .bytes = size});
 }
 
 /* Daemons cannot know of each other, so their job's ranks are given out here: one to a host. */
@@ -133,7 +135,7 @@ static int store_delivery(struct writer *writer, const struct delivery *delivery
     else
         rc = store_ingest(writer->store, &delivery->from, batch, missing, err);
     if (rc == INGEST_NEEDS_STACKS && delivery->body_size <= HELD_BYTES_MAX &&
-        batch->samples.count + batch->series.count + batch->events.count <= HELD_BYTES_MAX / 8)
+        batch->samples.count + batch->series.count + batch->events.count <= HELD_ROWS_MAX)
         hold(writer, digest, batch);
     else
         batch_free(batch);
@@ -206,50 +208,29 @@ static int keep_up(struct writer *writer)
     return rc;
 }
 
-static void commit(struct writer *writer)
+static void end_group(struct writer *writer)
 {
     if (!writer->grouping)
         return;
     writer->grouping = false;
-    uv_timer_stop(&writer->commit);
     struct error cause = {0};
     int rc = store_group_end(writer->store, &cause);
     if (rc == 0 && writer->group_wrote)
         note_health(writer, INGEST_STORED, NULL);
-    size_t count = writer->promises.count;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < writer->promises.count; i++)
         send_verdict(writer, &writer->promises.items[i], rc, &cause, (struct span){"", 0});
-    /* A lone agent never waits, and a crowd shares its commits. */
-    if (count)
-        writer->group_wait_ms = MIN((count - 1) * GROUP_WAIT_MS_EACH, GROUP_WAIT_MS_MAX);
-    writer->promises.count = writer->group_bytes = 0;
+    writer->promises.count = 0;
     writer->group_wrote = false;
     if (upkeep_is_urgent(writer->upkeep))
         keep_up(writer);
 }
 
-static void on_commit_due(uv_timer_t *timer)
+static void ingest(struct writer *writer, const struct delivery *delivery)
 {
-    commit(timer->data);
-}
-
-static void on_upkeep_due(uv_timer_t *timer)
-{
-    struct writer *writer = timer->data;
-    commit(writer);
-    int rc = keep_up(writer);
-    uv_update_time(timer->loop);
-    uv_timer_start(timer, on_upkeep_due, rc > UPKEEP_IDLE ? 1 : UPKEEP_REST_MS, 0);
-}
-
-static void ingest(struct writer *writer, uint64_t peer, const struct delivery *delivery)
-{
-    if (!writer->grouping) {
+    if (!writer->grouping)
         store_group_begin(writer->store);
-        writer->grouping = true;
-        uv_timer_start(&writer->commit, on_commit_due, writer->group_wait_ms, 0);
-    }
-    struct promise promise = {.peer = peer, .number = delivery->from.sequence};
+    writer->grouping = true;
+    struct promise promise = {.peer = delivery->peer, .number = delivery->from.sequence};
     TEXT_COPY(promise.host, delivery->from.host);
     struct stack_ids missing = {0};
     struct error cause = {0};
@@ -263,11 +244,49 @@ static void ingest(struct writer *writer, uint64_t peer, const struct delivery *
         /* A duplicate waits too, since its first copy may be in this group. */
         *ARRAY_PUSH(&writer->promises) = promise;
         writer->group_wrote |= rc == INGEST_STORED;
-        writer->group_bytes += delivery->body_size + delivery->definitions_size;
-        if (rc < 0 || writer->group_bytes >= writer->group_bytes_max)
-            commit(writer);
+        if (rc < 0)
+            end_group(writer);
     }
     free(missing.ids.items);
+}
+
+static void commit(struct writer *writer)
+{
+    size_t count = writer->gathered.count;
+    uv_timer_stop(&writer->commit);
+    for (size_t i = 0; i < count; i++) {
+        ingest(writer, writer->gathered.items[i]);
+        free(writer->gathered.items[i]);
+    }
+    end_group(writer);
+    /* A lone agent never waits, and a crowd shares its commits. */
+    if (count)
+        writer->group_wait_ms = MIN((count - 1) * GROUP_WAIT_MS_EACH, GROUP_WAIT_MS_MAX);
+    writer->gathered.count = writer->group_bytes = 0;
+}
+
+static void on_commit_due(uv_timer_t *timer)
+{
+    commit(timer->data);
+}
+
+static void on_upkeep_due(uv_timer_t *timer)
+{
+    struct writer *writer = timer->data;
+    int rc = keep_up(writer);
+    uv_update_time(timer->loop);
+    uv_timer_start(timer, on_upkeep_due, rc > UPKEEP_IDLE ? 1 : UPKEEP_REST_MS, 0);
+}
+
+static void gather(struct writer *writer, struct message *message)
+{
+    if (!writer->gathered.count)
+        uv_timer_start(&writer->commit, on_commit_due, writer->group_wait_ms, 0);
+    *ARRAY_PUSH(&writer->gathered) = message->payload;
+    message->payload = NULL;
+    writer->group_bytes += message->bytes;
+    if (writer->group_bytes >= writer->group_bytes_max)
+        commit(writer);
 }
 
 static int add_dump(struct store *store, const struct job_dump *dump, struct error *err)
@@ -290,7 +309,7 @@ static int handle(void *state, struct message *message, struct error *err)
     (void)err;
     struct writer *writer = state;
     if (message->type == WRITER_INGEST) {
-        ingest(writer, message->tag, message->payload);
+        gather(writer, message);
         return 0;
     }
     commit(writer);
@@ -409,6 +428,7 @@ void writer_free(struct writer *writer)
     for (size_t i = 0; i < HELD_BATCHES; i++)
         batch_free(writer->held[i].batch);
     upkeep_free(writer->upkeep);
+    free(writer->gathered.items);
     free(writer->promises.items);
     journal_free(writer->journal);
     index_free(&writer->mesh_ranks);

@@ -1,6 +1,7 @@
 #include "tests/fleet/hosts.h"
 
 #include "actors/agent/sender.h"
+#include "wire/dump_codec.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -12,6 +13,7 @@ struct host {
     struct sender *sender;
     struct journal *journal;
     uint64_t pulses;
+    struct buffer dump; /* Of all its ranks. Real hosts encode theirs side by side, in no time. */
 };
 
 struct fleet {
@@ -23,12 +25,21 @@ struct fleet {
     bool stopping;
 };
 
+static void encode_dump(struct host *host, const struct dump_request *request, struct buffer *out)
+{
+    struct dump dump = replay_dump(&host->replay, request);
+    dump_encode(&dump, out);
+    free(dump.processes.items);
+}
+
 static void on_dump(void *owner, uint64_t tag, struct dump_request *request)
 {
     struct host *host = owner;
-    struct dump dump = replay_dump(&host->replay, request);
-    sender_reply(host->sender, tag, &dump);
-    free(dump.processes.items);
+    struct buffer part = {0};
+    if (request->seats.count < host->replay.ranks.count)
+        encode_dump(host, request, &part);
+    sender_reply(host->sender, tag, span_of(part.size ? &part : &host->dump));
+    buffer_free(&part);
     sender_request_free(request);
 }
 
@@ -49,6 +60,7 @@ static void start_host(struct fleet *fleet, struct host *host, int32_t number)
     char name[HOST_NAME_SIZE];
     snprintf(name, sizeof(name), "node-%05d", number);
     replay_init(&host->replay, &fleet->config->replay, number);
+    encode_dump(host, &(struct dump_request){0}, &host->dump);
     struct sender_config config = {.tls = fleet->tls,
                                    .coordinator = fleet->config->coordinator,
                                    .hello = sender_hello(name),

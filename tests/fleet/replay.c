@@ -92,10 +92,9 @@ static void add_series(struct replay *replay, struct batch *batch, const struct 
                        uint64_t process_id)
 {
     struct series *to = ARRAY_PUSH(&batch->series);
-    *to = (struct series){process_id, from->kind, xstrdup(from->name), .value = from->value};
-    for (size_t i = 0; i < from->labels.count; i++)
-        *ARRAY_PUSH(&to->labels) = (struct label){xstrdup(from->labels.items[i].key),
-                                                  xstrdup(from->labels.items[i].value)};
+    *to = series_like(from);
+    to->process_id = process_id;
+    to->value = from->value;
     histogram_merge(&to->histogram, &from->histogram);
     to->histogram.sum *= 1 + random_fraction(replay) / 1000;
     to->histogram.min *= 1 - random_fraction(replay) / 1000;

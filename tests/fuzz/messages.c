@@ -46,8 +46,8 @@ FUZZ(agent)
 
 FUZZ(requests)
 {
-    ROUND_TRIP(selection, status_request_decode(bytes, value), status_request_encode,
-               rankset_free(&value->ranks), (void));
+    ROUND_TRIP(status_request, status_request_decode(bytes, value), status_request_encode,
+               SELECTION, (void));
     ROUND_TRIP(profile_request, profile_request_decode(BYTES, value), profile_request_encode,
                SELECTION, (void));
     ROUND_TRIP(totals_request, totals_request_decode(BYTES, value), totals_request_encode,

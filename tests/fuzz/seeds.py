@@ -123,6 +123,7 @@ def make(harvest, seeds):
         "lines",
         "elf",
         "cfi",
+        "proc",
         "pyspy",
         "stormlog",
         "words",
@@ -130,6 +131,9 @@ def make(harvest, seeds):
         (seeds / kind).mkdir(parents=True)
     for word in WORDS:
         add("words", word)
+    add("words", "[-2.5,9,1,[0,2,50,1],[21,1]]")
+    for name in "cgroup", "io", "maps", "schedstat", "stat", "status", "syscall":
+        add("proc", Path("/proc/self", name).read_bytes()[:2048])
     for function in from_a_run, from_the_compiler, from_stormlog:
         add("lines", struct.pack("<ii", 10, 40) + function.__code__.co_linetable)
     with tempfile.TemporaryDirectory(prefix="rankscope-seeds-") as folder:

@@ -3,6 +3,7 @@
 #include "store/markers.h"
 #include "store/sql.h"
 #include "store/summary.h"
+#include "store/window_codec.h"
 #include "tests/fuzz/fuzz.h"
 #include "wire/agent_codec.h"
 #include "wire/import_codec.h"
@@ -90,6 +91,11 @@ FUZZ(blobs)
     struct summary summary = {0};
     struct span_list spans = {0};
     struct timeline timeline = {0};
+    for (int pooled = 0; pooled < 2; pooled++) {
+        struct window window = {0};
+        window_decode(input, pooled, &window);
+        window_clear(&window);
+    }
     summary_merge(&summary, input.data, input.size);
     spans_decode(input, &spans);
     timeline_event_decode(input, &timeline);

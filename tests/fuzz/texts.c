@@ -7,6 +7,7 @@
 #include "probe/discovery/launcher.h"
 #include "probe/discovery/program.h"
 #include "probe/native/demangle.h"
+#include "store/quantile.h"
 #include "tests/fuzz/fuzz.h"
 #include "wire/api_parameters.h"
 #include "wire/import_codec.h"
@@ -97,6 +98,10 @@ FUZZ(words)
     key_parse(&(struct key){0}, text, copy.size);
     parse_ranks(text);
     parse_process(&copy);
+    struct histogram histogram = {0};
+    if (quantile_read_buckets(text, &histogram))
+        histogram_quantile(&histogram, 0.5);
+    histogram_clear(&histogram);
 
     struct api_options options = {0};
     api_options_parse(&options, &(struct api_request){"POST", "/", .body = input},

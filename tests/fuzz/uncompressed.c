@@ -12,6 +12,8 @@
 
 void plain_compress(struct buffer *out, const void *bytes,
                     size_t size) __asm__("__wrap_compress_append");
+void plain_compress_noisy(struct buffer *out, const void *bytes, size_t size,
+                          size_t noise) __asm__("__wrap_compress_append_noisy");
 int plain_decompress(struct buffer *out, const void *frame, size_t size,
                      size_t limit) __asm__("__wrap_decompress_append");
 
@@ -21,6 +23,12 @@ void plain_compress(struct buffer *out, const void *bytes, size_t size)
 {
     buffer_append(out, bytes, size);
     buffer_puts(out, END);
+}
+
+void plain_compress_noisy(struct buffer *out, const void *bytes, size_t size,
+                          size_t noise __attribute__((unused)))
+{
+    plain_compress(out, bytes, size);
 }
 
 size_t plain_frame_size(const void *frames, size_t size)

@@ -2,6 +2,7 @@
 #include "base/index.h"
 #include "base/rankset.h"
 #include "base/text.h"
+#include "base/uuid.h"
 #include "metrics/dictionary.h"
 #include "tests/unit/unit.h"
 
@@ -113,6 +114,17 @@ TEST(hosts_agree_on_stack_ids_and_share_roots)
     dictionary_free(&other);
 }
 
+TEST(a_run_of_uuids_carries_and_stays_well_formed)
+{
+    char id[] = "00000000-0000-4000-8000-0000000009fe",
+         last[] = "00000000-0000-4000-8000-ffffffffffff";
+    uuid_advance(id);
+    uuid_advance(id);
+    assert_string_equal(id, "00000000-0000-4000-8000-000000000a00");
+    uuid_advance(last);
+    assert_string_equal(last, "00000000-0000-4000-8000-000000000000");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -122,6 +134,7 @@ int main(void)
         cmocka_unit_test(foreign_text_becomes_valid_and_harmless),
         cmocka_unit_test(a_cursor_fails_for_good_at_its_end),
         cmocka_unit_test(hosts_agree_on_stack_ids_and_share_roots),
+        cmocka_unit_test(a_run_of_uuids_carries_and_stays_well_formed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -198,7 +198,7 @@ TEST(what_a_full_queue_drops_shows_in_status)
     drain(host);
 
     struct status status = {0};
-    assert_int_equal(ask_status(&rig.options, &(struct selection){0}, &status, &rig.err), 0);
+    assert_int_equal(ask_status(&rig.options, &(struct status_request){0}, &status, &rig.err), 0);
     assert_in_range(status.agents.items[0].dropped_batches, 1, 49);
     assert_int_equal(status.agents.items[0].dropped_batches + stored_samples(), 50);
     assert_ranks(&status.jobs.items[0].missing, "1-3");

@@ -2,6 +2,8 @@
 
 #include "actors/coordinator/presence.h"
 #include "health/rank_state.h"
+#include "health/triage.h"
+#include "wire/status_codec.h"
 
 #define STALL_AFTER_NS (30 * SECOND)
 
@@ -10,7 +12,12 @@ static void pulse_at(struct presence *presence, unsigned second, char os_state, 
     struct pulse_report report = {.pulse.sampler = "bpf"};
     *ARRAY_PUSH(&report.pulse.ranks) = (struct rank_pulse){
         .process_id = 7, .os_state = os_state, .cpu_percent = cpu_percent, .samples = second};
-    presence_update(presence, &report, second * SECOND);
+    struct buffer bytes = {0};
+    pulse_report_encode(&report, &bytes);
+    assert_int_equal(presence_update(presence, span_of(&bytes)), 0);
+    presence->heard_ns = second * SECOND;
+    buffer_free(&bytes);
+    free(report.pulse.ranks.items);
 }
 
 /* The rank as status shows it, when the store has 10 samples of it. */
@@ -106,6 +113,29 @@ TEST(agents_that_left_fold_into_their_host_and_keep_their_drops)
     status_clear(&status);
 }
 
+TEST(an_abridged_job_keeps_its_worst_ranks_and_the_states_of_the_rest)
+{
+    static const enum rank_state states[] = {RANK_RUNNING, RANK_EXITED, RANK_UNREACHABLE,
+                                             RANK_RUNNING, RANK_UNREACHABLE};
+    struct status status = {0}, got = {0};
+    struct job_status *job = ARRAY_PUSH(&status.jobs);
+    for (int32_t rank = 0; rank < (int32_t)LENGTH(states); rank++)
+        *ARRAY_PUSH(&job->ranks) =
+            (struct rank_status){.process.rank = rank, .state = states[rank]};
+    triage_abridge(job, 1);
+    struct buffer bytes = {0};
+    status_encode(&status, &bytes);
+    assert_int_equal(status_decode(span_of(&bytes), &got), 0);
+    job = got.jobs.items;
+    assert_true(job->ranks.count == 1 && job->ranks.items[0].process.rank == 2);
+    for (int32_t rank = 0; rank < (int32_t)LENGTH(states); rank++)
+        assert_int_equal(rankset_has(&job->omitted[states[rank]], rank), rank != 2);
+    assert_true(job_status_is_live(job));
+    buffer_free(&bytes);
+    status_clear(&status);
+    status_clear(&got);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -115,6 +145,7 @@ int main(void)
         cmocka_unit_test(an_exit_outranks_every_other_sign),
         cmocka_unit_test(samples_are_the_larger_of_stored_and_live),
         cmocka_unit_test(agents_that_left_fold_into_their_host_and_keep_their_drops),
+        cmocka_unit_test(an_abridged_job_keeps_its_worst_ranks_and_the_states_of_the_rest),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -344,6 +344,18 @@ STORE_TEST(a_failure_undoes_the_whole_group)
     assert_int_equal(offer(f), INGEST_NEEDS_STACKS);
 }
 
+TEST(in_a_large_job_ranks_that_merely_chanced_on_a_stack_widen_sooner)
+{
+    struct tally tally = {0};
+    for (int32_t i = 0; i < TALLY_RANGES_MAX; i++) {
+        struct tally_row rows[] = {{&tally, 1, {1, 1}, 500 * i}, {&tally, 2, {2, 2}, 500 * i}};
+        tally_add_rows(rows, LENGTH(rows));
+        assert_int_equal(tally.stacks.items[0].widened, i >= TALLY_CHANCE_RANGES_MAX);
+        assert_int_equal(rankset_count(&tally.stacks.items[1].ranks), i + 1);
+    }
+    tally_clear(&tally);
+}
+
 TEST(scattered_ranks_widen_to_their_hull_and_say_so)
 {
     struct tally tally = {0};
@@ -371,6 +383,7 @@ int main(void)
         WITH_STORE(the_disk_limit_holds_when_it_is_the_stacks_that_fill_the_store),
         WITH_STORE(a_damaged_window_is_reported_and_does_not_stop_expiry),
         WITH_STORE(a_failure_undoes_the_whole_group),
+        cmocka_unit_test(in_a_large_job_ranks_that_merely_chanced_on_a_stack_widen_sooner),
         cmocka_unit_test(scattered_ranks_widen_to_their_hull_and_say_so),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

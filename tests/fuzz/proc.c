@@ -1,0 +1,55 @@
+/* The files of /proc and /sys, in which a job chooses its own name, paths and cgroup. */
+#include "probe/counters.h"
+#include "probe/maps.h"
+#include "probe/procfs.h"
+#include "probe/threads.h"
+#include "tests/fuzz/fuzz.h"
+
+#include <limits.h>
+#include <stdarg.h>
+
+static const struct span *content; /* Of every file, while the target runs. */
+
+int real_file_read(struct buffer *out, size_t limit, const char *format,
+                   ...) __asm__("__real_file_read");
+int wrap_file_read(struct buffer *out, size_t limit, const char *format,
+                   ...) __asm__("__wrap_file_read");
+
+int wrap_file_read(struct buffer *out, size_t limit, const char *format, ...)
+{
+    if (content) {
+        buffer_free(out); /* So that a read past the end is one past the allocation. */
+        buffer_append(out, content->data, content->size);
+        return 0;
+    }
+    char path[PATH_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(path, sizeof(path), format, arguments);
+    va_end(arguments);
+    return real_file_read(out, limit, "%s", path);
+}
+
+FUZZ(proc)
+{
+    content = &input;
+    struct buffer text = {0};
+    struct counters counters = {.tid = 1};
+    struct maps maps;
+    counters_read(1, &counters, &text);
+    counters_read_stack_pointer(1, 1, &text);
+    free(counters_find_quota(1, &text));
+    counters_read_quota("cpu.stat", &counters, &text);
+    procfs_inner_id(1, 1);
+    if (maps_read(1, &maps) == 0)
+        maps_find(&maps, input.size);
+    maps_free(&maps);
+
+    struct thread_source *source = thread_source_proc(1);
+    struct thread_view view = {0}, *views[] = {&view};
+    source->ops->update(source, views, 1);
+    source->ops->capture(source, &view, &(struct capture){0}, &text);
+    source->ops->close(source);
+    buffer_free(&text);
+    content = NULL;
+}
