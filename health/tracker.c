@@ -1,81 +1,14 @@
-#include "health/tracker.h"
+/* Follows the threads, and chooses the lead. */
+#include "health/tracker_state.h"
 
-#include "base/clock.h"
-#include "base/index.h"
-#include "base/memory.h"
-
-#include <math.h>
 #include <string.h>
 
-/* Bytes a second that count as real I/O. Less is a retry loop's log, or a thread that monitors. */
-#define LEAD_IO_MIN (4 * KIB)
-#define RANK_IO_MIN (256 * KIB)
-/* Shares of a second on a CPU that count as computation. Less is a loop that polls. */
-#define LEAD_WORK_MIN 0.05
-#define HELPER_WORK_MIN 0.1
-#define STARVED_MIN 0.9
-
-#define SMOOTHING_S 3.0
-#define USUAL_SECONDS_MIN 8
-#define USUAL_SECONDS_MAX 900
 #define THREAD_UNSEEN_NS (30 * SECOND)
 #define MIXED_NS (60 * SECOND) /* Within which it has slept both on peers and on other things. */
 #define BEDS_MAX 256
-#define GLANCES_MIN 3
 #define HOLD_MIN_MS 1500
 #define HOLD_IN_EXIT_MIN_MS 3000
 #define HOLD_BEFORE_EXIT_NS (2 * SECOND)
-
-struct thread {
-    struct sighting last;
-    struct spot spot; /* Its frames are gone. */
-    bool in_own_code;
-    uint64_t arrived_ns; /* At this site. */
-    uint64_t ran_ns;
-    uint64_t peer_ns; /* All its time in waits on peers. */
-};
-
-/* Where a span of the lead's time went, in parts of it. */
-struct split {
-    double activities[ACTIVITIES], delay;
-    double spans[ACTIVITIES]; /* With the wait for a CPU counted under what it then ran. */
-    double computed;          /* On a CPU, outside any wait. */
-    double waited;            /* The spans of waits on peers. */
-};
-
-struct second {
-    uint8_t wait, messages, pauses, starved;
-    bool progressed;
-    bool in_loop; /* It made progress, and start-up was over. */
-};
-
-struct tracker {
-    int32_t pid, lead;
-    struct index threads;
-    struct counters counters; /* At the last update. */
-    struct vitals vitals;
-    uint64_t progress_ns, work_ns, wake_ns;
-
-    /* Since the last update. */
-    uint64_t running_ns[ACTIVITIES], asleep_ns[ACTIVITIES], helper_cpu_ns;
-    uint64_t span_ns, read_bytes, written_bytes; /* These three, before it. */
-
-    uint64_t glances[ACTIVITIES], glance_count;
-    struct index beds;    /* From the stack pointer of the sleeping lead to its activity. */
-    uint64_t slept_ns[2]; /* When it last did on other things, and on peers. */
-    uint64_t stepped_ns;
-
-    enum activity last_sleep;
-    uint32_t last_sleep_site;
-    bool blocked; /* In a call that only returns once what it waits for has happened. */
-    bool has_met_peers, has_own_code;
-
-    double shares[SHARES], read_rate, write_rate, step_rate, throttled, age_s;
-    struct second history[VITALS_SECONDS];
-    double usual_wait, usual_seconds;
-
-    struct ending last_seen, hold; /* The latter's `leaving_ns` is when it was last seen held. */
-};
 
 struct tracker *tracker_new(int32_t pid, uint64_t now_ns)
 {
@@ -93,11 +26,6 @@ void tracker_free(struct tracker *tracker)
     index_free_with_values(&tracker->threads);
     index_free(&tracker->beds);
     free(tracker);
-}
-
-static struct thread *find_thread(const struct tracker *tracker, int32_t tid)
-{
-    return index_find(&tracker->threads, (uint32_t)tid);
 }
 
 bool tracker_remembers(const struct tracker *tracker, const struct sighting *sighting)
@@ -222,12 +150,6 @@ static void forget_threads(struct tracker *tracker)
     free(gone.items);
 }
 
-/* Whether a scan, which finds every sleeper, has lately found this one. */
-static bool is_present(const struct tracker *tracker, const struct thread *thread)
-{
-    return thread->last.at_ns + 3 * SECOND / 2 >= tracker->counters.at_ns;
-}
-
 int32_t tracker_lead(struct tracker *tracker)
 {
     forget_threads(tracker);
@@ -242,221 +164,6 @@ int32_t tracker_lead(struct tracker *tracker)
         }
     tracker->lead = best ? best->last.tid : tracker->pid;
     return tracker->lead;
-}
-
-static uint64_t rise(uint64_t after, uint64_t before)
-{
-    return after - MIN(before, after);
-}
-
-static double part_of(uint64_t after, uint64_t before, uint64_t whole)
-{
-    return (double)rise(after, before) / (double)whole;
-}
-
-/* Shares `time` out as the sightings were, or with none gives it to `fallback`. */
-static void share_out(double time, const uint64_t seen_ns[ACTIVITIES], enum activity fallback,
-                      double to[ACTIVITIES])
-{
-    uint64_t total_ns = 0;
-    for (enum activity activity = 0; activity < ACTIVITIES; activity++)
-        total_ns += seen_ns[activity];
-    for (enum activity activity = 0; activity < ACTIVITIES; activity++)
-        to[activity] =
-            time * (total_ns ? (double)seen_ns[activity] / (double)total_ns : activity == fallback);
-}
-
-/* A lead that polls an asynchronous collective shows only its sleep. The library's thread tells. */
-static bool has_collective_pending(const struct tracker *tracker)
-{
-    INDEX_EACH (slot, &tracker->threads) {
-        const struct thread *thread = slot->pointer;
-        if (thread->spot.activity == ACTIVITY_COLLECTIVE && !thread->spot.python &&
-            is_present(tracker, thread) && thread->ran_ns <= tracker->counters.at_ns)
-            return true;
-    }
-    return false;
-}
-
-static struct split split_time(const struct tracker *tracker, const struct counters *now)
-{
-    const struct counters *before = &tracker->counters;
-    double cpu = fmin(part_of(now->cpu_ns, before->cpu_ns, tracker->span_ns), 1);
-    struct split split = {
-        .delay = fmin(part_of(now->delay_ns, before->delay_ns, tracker->span_ns), 1 - cpu)};
-    /* The kernel counts a wait for a CPU only once it is over. */
-    if (before->os_state == 'R' && now->sleeps == before->sleeps)
-        split.delay = 1 - cpu;
-    double running[ACTIVITIES], asleep[ACTIVITIES];
-    const struct thread *lead = find_thread(tracker, tracker->lead);
-    share_out(cpu, tracker->running_ns, lead && !lead->last.asleep ? lead->spot.activity : 0,
-              running);
-    share_out(1 - cpu - split.delay,
-              tracker->glance_count >= GLANCES_MIN ? tracker->glances : tracker->asleep_ns,
-              tracker->last_sleep, asleep);
-    if (asleep[ACTIVITY_SLEEP] + asleep[ACTIVITY_LOCK] > 0.5 && has_collective_pending(tracker)) {
-        asleep[ACTIVITY_COLLECTIVE] += asleep[ACTIVITY_SLEEP] + asleep[ACTIVITY_LOCK];
-        asleep[ACTIVITY_SLEEP] = asleep[ACTIVITY_LOCK] = 0;
-    }
-    split.computed = running[ACTIVITY_COMPUTE] + running[ACTIVITY_PAUSE];
-    for (enum activity activity = 0; activity < ACTIVITIES; activity++) {
-        split.activities[activity] = running[activity] + asleep[activity];
-        split.spans[activity] =
-            asleep[activity] + (cpu > 0 ? running[activity] * (1 + split.delay / cpu) : 0);
-        split.waited += activity_waits_on_peers(activity) ? split.spans[activity] : 0;
-    }
-    return split;
-}
-
-static enum activity main_activity(const struct split *split, char os_state)
-{
-    if (os_state == 'T' || os_state == 't')
-        return ACTIVITY_STOPPED;
-    enum activity most = ACTIVITY_COMPUTE;
-    for (enum activity activity = 0; activity < ACTIVITIES; activity++)
-        if (split->spans[activity] > split->spans[most])
-            most = activity;
-    return most;
-}
-
-static void note_progress(struct tracker *tracker, const struct counters *now,
-                          const struct split *split, struct tracker *const *workers,
-                          size_t worker_count)
-{
-    const struct counters *before = &tracker->counters;
-    enum activity activity = tracker->vitals.activity;
-    double seconds = (double)tracker->span_ns / SECOND;
-    bool helpers_work = part_of(tracker->helper_cpu_ns, 0, tracker->span_ns) >= HELPER_WORK_MIN;
-    bool helpers_wake = false;
-    for (size_t i = 0; i < worker_count; i++) {
-        helpers_work |= workers[i]->work_ns > before->at_ns;
-        helpers_wake |= workers[i]->progress_ns > before->at_ns;
-    }
-    bool woke = now->sleeps != before->sleeps || now->cpu_ns != before->cpu_ns;
-    bool on_peers = activity_waits_on_peers(activity);
-    bool helped = !on_peers && activity != ACTIVITY_GIL && activity != ACTIVITY_STOPPED;
-    bool did_io = !on_peers && part_of(now->io_bytes, before->io_bytes, LEAD_IO_MIN) >= seconds;
-    did_io |=
-        helped && part_of(tracker->read_bytes + tracker->written_bytes, 0, RANK_IO_MIN) >= seconds;
-    if (now->step != before->step || now->phase_changes != before->phase_changes || did_io ||
-        (woke && tracker->blocked && tracker->progress_ns <= before->at_ns))
-        tracker->progress_ns = now->at_ns;
-
-    bool works = split->computed >= LEAD_WORK_MIN || split->delay >= STARVED_MIN;
-    if ((works && !on_peers) || (helped && helpers_work) ||
-        (activity == ACTIVITY_WORKER && helpers_wake))
-        tracker->work_ns = now->at_ns;
-    tracker->work_ns = MAX(tracker->work_ns, tracker->progress_ns);
-    /* These waits wake on a timer, so that says nothing. */
-    if (woke && helped && activity != ACTIVITY_WORKER)
-        tracker->wake_ns = now->at_ns;
-    tracker->wake_ns = MAX(tracker->wake_ns, tracker->work_ns);
-}
-
-static uint8_t percent(double part)
-{
-    return (uint8_t)lround(100 * fmin(fmax(part, 0), 1));
-}
-
-static enum share share_of(enum activity activity)
-{
-    if (activity_waits_on_peers(activity))
-        return SHARE_PEERS;
-    if (activity == ACTIVITY_COMPUTE || activity == ACTIVITY_PAUSE)
-        return SHARE_COMPUTE;
-    bool io =
-        activity == ACTIVITY_IO || activity == ACTIVITY_NETWORK || activity == ACTIVITY_WORKER;
-    return io ? SHARE_IO : SHARE_IDLE;
-}
-
-/* The rate holds between steps that take seconds, and is 0 once the next is long overdue. */
-static double pace_steps(struct tracker *tracker, const struct counters *now)
-{
-    uint64_t steps = rise(now->step, tracker->counters.step);
-    double seconds = part_of(now->at_ns, tracker->stepped_ns, SECOND);
-    if (steps && tracker->stepped_ns) {
-        double weight = tracker->step_rate > 0 ? fmin(seconds / SMOOTHING_S, 1) : 1;
-        tracker->step_rate += weight * ((double)steps / seconds - tracker->step_rate);
-    }
-    if (steps)
-        tracker->stepped_ns = now->at_ns;
-    return steps || seconds * fmin(tracker->step_rate, 1) < SMOOTHING_S ? tracker->step_rate : 0;
-}
-
-static void smooth(struct tracker *tracker, const struct counters *now, const struct split *split)
-{
-    const struct counters *before = &tracker->counters;
-    struct vitals *vitals = &tracker->vitals;
-    double seconds = (double)tracker->span_ns / SECOND;
-    tracker->age_s += seconds;
-    double weight = fmin(seconds / fmin(tracker->age_s, SMOOTHING_S), 1);
-    double shares[SHARES] = {[SHARE_CPU_WAIT] = split->delay};
-    for (enum activity activity = 0; activity < ACTIVITIES; activity++)
-        shares[share_of(activity)] += split->activities[activity];
-    for (enum share share = 0; share < SHARES; share++)
-        vitals->shares[share] =
-            percent(tracker->shares[share] += weight * (shares[share] - tracker->shares[share]));
-
-    uint64_t periods = now->periods > before->periods ? now->periods - before->periods : 1;
-    double throttled = part_of(now->throttled_periods, before->throttled_periods, periods);
-    tracker->throttled += weight * (throttled - tracker->throttled);
-    tracker->read_rate += weight * ((double)tracker->read_bytes / seconds - tracker->read_rate);
-    tracker->write_rate +=
-        weight * ((double)tracker->written_bytes / seconds - tracker->write_rate);
-    vitals->throttled = percent(tracker->throttled);
-    vitals->read_rate = (uint64_t)tracker->read_rate;
-    vitals->write_rate = (uint64_t)tracker->write_rate;
-    vitals->step_rate = pace_steps(tracker, now);
-}
-
-static void remember(struct tracker *tracker, struct second second)
-{
-    struct vitals *vitals = &tracker->vitals;
-    const struct second *oldest = &tracker->history[VITALS_SECONDS - 1];
-    if (oldest->in_loop) {
-        tracker->usual_seconds = fmin(tracker->usual_seconds + 1, USUAL_SECONDS_MAX);
-        tracker->usual_wait += (oldest->wait - tracker->usual_wait) / tracker->usual_seconds;
-    }
-    vitals->usual_wait = tracker->usual_seconds >= USUAL_SECONDS_MIN
-                             ? percent(tracker->usual_wait / 100)
-                             : VITALS_WAIT_UNKNOWN;
-    memmove(tracker->history + 1, tracker->history, (VITALS_SECONDS - 1) * sizeof(second));
-    tracker->history[0] = second;
-    vitals->progressed = (vitals->progressed << 1 | second.progressed) & (BIT(VITALS_SECONDS) - 1);
-    vitals->seconds = (uint8_t)MIN(vitals->seconds + 1, VITALS_SECONDS);
-    unsigned messages = 0, pauses = 0, starved = 0;
-    for (size_t i = 0; i < vitals->seconds; i++) {
-        vitals->waits[i] = tracker->history[i].wait;
-        messages += tracker->history[i].messages;
-        pauses += tracker->history[i].pauses;
-        starved += tracker->history[i].starved;
-    }
-    vitals->messages = percent(messages / 100.0 / vitals->seconds);
-    vitals->starved = percent(starved / 100.0 / vitals->seconds);
-    vitals->pauses = percent(pauses / 100.0 / vitals->seconds);
-}
-
-static void extend_history(struct tracker *tracker, const struct split *split)
-{
-    bool progressed = tracker->progress_ns > tracker->counters.at_ns;
-    enum activity activity = tracker->vitals.activity;
-    bool held_up =
-        activity == ACTIVITY_RENDEZVOUS || (!progressed && activity_waits_on_peers(activity));
-
-    double starved = split->delay - split->waited;
-    for (enum activity peers = ACTIVITY_DEVICE; activity_waits_on_peers(peers); peers++)
-        starved += split->activities[peers];
-    struct second second = {
-        .wait = (uint8_t)(percent(split->waited) | (held_up ? VITALS_HELD_UP : 0)),
-        .messages = percent(split->spans[ACTIVITY_MESSAGE]),
-        .pauses = percent(split->spans[ACTIVITY_PAUSE]),
-        .starved = percent(starved),
-        .progressed = progressed,
-        .in_loop = progressed && !held_up && tracker->has_met_peers,
-    };
-    uint64_t count = MIN((tracker->span_ns + SECOND / 2) / SECOND, VITALS_SECONDS);
-    for (uint64_t i = 0; i < MAX(count, 1); i++)
-        remember(tracker, second);
 }
 
 struct focus {
@@ -535,12 +242,12 @@ void tracker_update(struct tracker *tracker, const struct counters *now,
             tracker->read_bytes += workers[i]->read_bytes;
             tracker->written_bytes += workers[i]->written_bytes;
         }
-        struct split split = split_time(tracker, now);
+        struct split split = tracker_split_time(tracker, now);
         tracker->vitals.known = true;
-        tracker->vitals.activity = main_activity(&split, now->os_state);
-        note_progress(tracker, now, &split, workers, worker_count);
-        smooth(tracker, now, &split);
-        extend_history(tracker, &split);
+        tracker->vitals.activity = tracker_main_activity(&split, now->os_state);
+        tracker_note_progress(tracker, now, &split, workers, worker_count);
+        tracker_smooth(tracker, now, &split);
+        tracker_extend_history(tracker, &split);
         choose_focus(tracker, workers, worker_count);
         report_stall(tracker, now->at_ns);
     } else if (before->tid) { /* Another thread has the lead, and its past is its own. */

@@ -142,7 +142,7 @@ pid_t procfs_inner_id(pid_t pid, pid_t tid)
     file_read(&text, 64 * KIB, "/proc/%d/task/%d/status", pid, tid);
     char *at = strstr(buffer_text(&text), "\nNSpid:");
     for (at = at ? at + 7 : NULL; at && *at == '\t';)
-        tid = (pid_t)strtol(at, &at, 10);
+        tid = (pid_t)strtol(at + 1, &at, 10);
     buffer_free(&text);
     return tid;
 }

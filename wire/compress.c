@@ -10,8 +10,8 @@
 
 #define LEVEL 1 /* Agents share their cores with the job. */
 #define SMALL_BYTES (4 * KIB)
-#define SMALL_NOISY_LEVEL (-1) /* It builds no Huffman table, which would take most of the time.   \
-                                */
+/* This level builds no Huffman table, which would take most of the time. */
+#define SMALL_NOISY_LEVEL (-1)
 #define FRAME_OVERHEAD_MAX 32
 
 /* Making a context takes longer than a small frame does, so each thread keeps its own. */
