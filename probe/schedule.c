@@ -22,12 +22,10 @@ void schedule_restart(struct schedule *schedule, uint64_t now_ns)
 }
 
 void schedule_next_scan(struct schedule *schedule, uint64_t now_ns, uint64_t cost_ns,
-                        uint64_t period_ns, uint32_t stride)
+                        uint64_t sampled_ns, uint64_t period_ns, uint32_t stride)
 {
     double elapsed_ns = (double)(now_ns - schedule->scanned_ns);
-    schedule->busy =
-        (schedule->busy * SECOND + (double)schedule->sampled_ns) / (SECOND + elapsed_ns);
-    schedule->sampled_ns = 0;
+    schedule->busy = (schedule->busy * SECOND + (double)sampled_ns) / (SECOND + elapsed_ns);
     schedule->scanned_ns = now_ns;
 
     /* The odd scan that opens a library must not slow down those after it. */

@@ -6,7 +6,6 @@
 struct schedule {
     uint64_t scan_due_ns; /* Of all threads. */
     uint64_t look_due_ns; /* At the busy ones, where no timer samples them. */
-    uint64_t sampled_ns;  /* For the owner to add to: the CPU time that the job has used. */
 
     uint64_t cost_ns; /* Of a typical scan. */
     uint64_t turns, scanned_ns, early_until_ns;
@@ -16,8 +15,11 @@ struct schedule {
 /* A short run needs more scans for the same precision, so they are frequent for a while. */
 void schedule_restart(struct schedule *schedule, uint64_t now_ns);
 
-/* `period_ns` lies between two samples, of which one in `stride` is taken. */
+/*
+ * `sampled_ns` is the CPU time that the job has used since the last scan. `period_ns` lies between
+ * two samples, of which one in `stride` is taken.
+ */
 void schedule_next_scan(struct schedule *schedule, uint64_t now_ns, uint64_t cost_ns,
-                        uint64_t period_ns, uint32_t stride);
+                        uint64_t sampled_ns, uint64_t period_ns, uint32_t stride);
 void schedule_next_look(struct schedule *schedule, uint64_t now_ns, uint64_t period_ns,
                         uint32_t stride);

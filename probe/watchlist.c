@@ -31,6 +31,13 @@ static void announce(struct watchlist *list, struct watched *watched)
              watched->process.pid, (int)list->living.count);
 }
 
+struct scanner *watchlist_scanner(const struct watchlist *list, struct watched *watched)
+{
+    if (!watched->scanner)
+        watched->scanner = scanner_new(list->loader, watched->process.pid);
+    return watched->scanner;
+}
+
 void watchlist_sync(struct watchlist *list, struct watched *watched)
 {
     if (watched->target->interpreter.runtime != watched->announced_runtime)

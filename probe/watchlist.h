@@ -14,10 +14,10 @@ struct watched {
     struct process process;
     bool listed;     /* Discovery has named it. Until then it passes for its parent's worker. */
     bool unreported; /* The next batch must carry its record. */
-    struct target *target;   /* NULL once it has ended. */
-    struct scanner *scanner; /* Made on demand. */
-    struct client *client;   /* NULL unless it records with the client library. */
-    struct fate *fate;       /* Only without BPF. */
+    struct target *target; /* NULL once it has ended. */
+    struct scanner *scanner;
+    struct client *client; /* NULL unless it records with the client library. */
+    struct fate *fate;     /* Only without BPF. */
     uint64_t scanned_ns;
     uint64_t stack_start;       /* Without BPF, a change in it tells of an exec. */
     size_t thread_count;        /* At the last scan. */
@@ -56,6 +56,9 @@ void watchlist_reap(struct watchlist *list);
 
 /* Forgets all that was read of a process, which has executed another program. */
 void watchlist_restart(struct watchlist *list, struct watched *watched);
+
+/* The process's scanner, which is made on first use. */
+struct scanner *watchlist_scanner(const struct watchlist *list, struct watched *watched);
 
 /* Tells the BPF program of an interpreter that has come or gone. Cheap if none has. */
 void watchlist_sync(struct watchlist *list, struct watched *watched);
