@@ -1,3 +1,4 @@
+#define XXH_INLINE_ALL /* There is a hash for each frame, and a call would cost more than it. */
 #include "metrics/dictionary.h"
 
 #include "base/hash.h"

@@ -16,3 +16,6 @@ void bulletin_withdraw(struct bulletin *bulletin, const char *job);
 
 /* Fills a zeroed verdict, unless there is none from the last few seconds. */
 bool bulletin_read(struct bulletin *bulletin, const char *job, struct verdict *verdict);
+
+/* Whether a job has no verdict here, or someone has lately asked for it. */
+bool bulletin_is_wanted(struct bulletin *bulletin, const char *job);

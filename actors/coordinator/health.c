@@ -178,8 +178,11 @@ static void judge(struct health *health, struct ward *ward, uint64_t now_ns)
     enum vigil_event event = vigil_observe(&ward->vigil, job, &diagnosis, now_ns);
     bool lives = job_status_is_live(job) && !diagnosis.first_failure && !health->stopping;
     uint64_t key = diagnosis_key(&diagnosis);
-    bool posts = lives && (key != ward->posted_key || now_ns >= ward->post_due_ns ||
-                           diagnosis.ground == GROUND_PROGRESS);
+    /* To explain a stall is to dump ranks, so the same one is explained again only for a reader. */
+    bool renews =
+        now_ns >= ward->post_due_ns && bulletin_is_wanted(health->config.bulletin, ward->job);
+    bool posts =
+        lives && (key != ward->posted_key || renews || diagnosis.ground == GROUND_PROGRESS);
     if (posts || event == VIGIL_NEW)
         inquiry_explain(&health->sources, health->waits, job, &diagnosis, &when, &verdict);
     if (posts) {

@@ -105,6 +105,24 @@ def test_a_hang_is_found_recorded_posted_once_and_outlives_the_job(lab, sampler)
     assert any(m["label"].startswith("hang: rank 2") for m in lab.json("markers")["markers"])
 
 
+def test_a_hang_that_nobody_asks_about_is_not_dumped_again(lab):
+    def dumps_after_two_more_health_windows():
+        def windows():
+            return len(lab.json("query", "SELECT 1 FROM job_health")["rows"])
+
+        enough = windows() + 2
+        wait_for(lambda: windows() >= enough, "two windows")
+        sql = "SELECT sum(count) AS n FROM histograms WHERE labels LIKE '%\"dump\"%'"
+        return lab.json("query", "--job", "rankscope", sql)["rows"][0]["n"]
+
+    coordinator = lab.coordinator("--stall-after", "2s")
+    lab.agent("--pid", pids(start_ranks(lab, "barrier", "load_batch")))
+    wait_for(lambda: "hang: rank 1" in coordinator.err, "the verdict")
+    dumps = dumps_after_two_more_health_windows()
+    assert 0 < dumps == dumps_after_two_more_health_windows()
+    assert lab.json("why", status=4)["culprits"][0]["frame"]["name"] == "load_batch"
+
+
 def test_a_job_that_hung_before_rankscope_started_is_read_by_pid(lab, sampler):
     ranks = start_ranks(lab, "barrier", "barrier")
     ranks[1].send_signal(signal.SIGSTOP)
