@@ -12,7 +12,8 @@
 int file_read_fd(int fd, size_t limit, struct buffer *out)
 {
     for (size_t total = 0; total <= limit;) {
-        size_t room = MIN(MAX(total, 4 * KIB), MIB);
+        size_t spare = out->capacity ? out->capacity - out->size - 1 : 0;
+        size_t room = MIN(spare >= KIB ? spare : MAX(total, 4 * KIB), MIB);
         ssize_t got = read(fd, buffer_reserve(out, room), room);
         if (got == 0)
             return 0;

@@ -273,5 +273,5 @@ int listing_read(struct listing *listing, struct buffer *out)
 
 void listing_forget(struct listing *listing, pid_t tid)
 {
-    bpf_map_delete_elem(bpf_map__fd(listing->loader->skeleton->maps.listed_switches), &tid);
+    listing->loader->skeleton->bss->listed[(uint32_t)tid % LISTED_SLOTS] = 0;
 }

@@ -43,6 +43,9 @@ MAP(sample_cost_ns, BPF_MAP_TYPE_PERCPU_ARRAY, 1, 0, __u32, __u64);
 /* Recently seen fingerprints. New code is read at once: a module's is freed after its import. */
 static __u32 seen_code[SEEN_CODE_SLOTS];
 
+/* By the low bits of a tid: that tid, and its switches when it was last listed in full. */
+__u64 listed[LISTED_SLOTS];
+
 __u64 kernel_address;
 char kernel_name[KERNEL_NAME_SIZE];
 
@@ -65,7 +68,6 @@ struct scratch {
 /* Before Linux 6.1, a timer program may only use maps that are allocated in advance. */
 MAP(watches, BPF_MAP_TYPE_HASH, WATCHED_MAX, 0, __u32, struct watch);
 MAP(python_threads, BPF_MAP_TYPE_LRU_HASH, PYTHON_THREADS_MAX, 0, __u32, __u64);
-MAP(listed_switches, BPF_MAP_TYPE_LRU_HASH, THREADS_MAX, 0, __u32, __u64);
 MAP(scratches, BPF_MAP_TYPE_PERCPU_ARRAY, 1, 0, __u32, struct scratch);
 MAP(listings, BPF_MAP_TYPE_PERCPU_ARRAY, 1, 0, __u32, struct thread_record);
 
@@ -112,13 +114,17 @@ static __always_inline struct watch *find_watch(struct task_struct *task, __u32 
     return bpf_map_lookup_elem(&watches, pid);
 }
 
-static __always_inline void describe(struct task_struct *task, __u32 pid, struct thread_state *to)
+static __always_inline void copy_registers(struct task_struct *task, struct thread_state *to)
 {
     struct saved_registers r = {0};
     bpf_probe_read_kernel(&r, sizeof(r), (const void *)bpf_task_pt_regs(task));
     const __u64 in_order[] = {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8,
                               r.r9,  r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip};
     __builtin_memcpy(to->registers, in_order, sizeof(in_order));
+}
+
+static __always_inline void describe(struct task_struct *task, __u32 pid, struct thread_state *to)
+{
     to->pid = pid;
     to->tid = number_of(task);
     bpf_core_read(to->name, sizeof(to->name), &task->comm);
@@ -320,6 +326,7 @@ static __always_inline int take_sample(struct bpf_perf_event_data *context, __u6
 
     struct thread_state *thread = &head->at.thread;
     describe(task, pid, thread);
+    copy_registers(task, thread);
     thread->kernel_depth = 0;
     if ((__s64)context->regs.rip < 0)
         thread->kernel_depth =
@@ -371,15 +378,17 @@ int list_threads(struct bpf_iter__task *context)
         return 0;
     describe(task, pid, &record->thread);
 
-    /* Unwinding a kernel stack is the costly part, and it cannot change while the thread sleeps. */
+    /* Its kernel stack and registers are the costly part, and cannot change while it sleeps. */
     __u32 tid = record->thread.tid;
-    __u64 switches = record->thread.switches;
-    __u64 *listed = bpf_map_lookup_elem(&listed_switches, &tid);
+    __u64 *last = &listed[tid % LISTED_SLOTS], now = record->thread.switches << 32 | tid;
     long size = -8;
-    if (!record->thread.on_cpu && (!listed || *listed != switches)) {
+    if (!record->thread.on_cpu && *last != now) {
+        copy_registers(task, &record->thread);
         size = bpf_get_task_stack(task, record->kernel, sizeof(record->kernel), 0);
         size = size < 0 ? 0 : size;
-        bpf_map_update_elem(&listed_switches, &tid, &switches, BPF_ANY);
+        *last = now;
+    } else {
+        __builtin_memset(record->thread.registers, 0, sizeof(record->thread.registers));
     }
     record->thread.kernel_depth = size >> 3;
     __u64 total = sizeof(record->thread) + (size < 0 ? 0 : size);

@@ -4,7 +4,7 @@
 #include <linux/types.h>
 
 #define WATCHED_MAX 16384           /* Processes. */
-#define THREADS_MAX 32768           /* Threads that the programs remember. */
+#define LISTED_SLOTS 32768          /* Threads that the iterator remembers. */
 #define USER_STACK_MAX (128 * 1024) /* Bytes copied from one stack. */
 #define KERNEL_FRAMES_MAX 64
 #define KERNEL_NAME_SIZE 512
@@ -102,7 +102,7 @@ struct thread_state {
     __u64 switches;
     __u64 run_delay_ns; /* Its total wait for a CPU. */
     __u32 scheduler_state, on_cpu;
-    __s32 kernel_depth; /* Negative if left out, since the thread has not run. */
+    __s32 kernel_depth; /* Negative if left out with the registers: it runs, or has not since. */
     __u32 padding;
 };
 

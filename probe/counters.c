@@ -14,7 +14,16 @@ static uint64_t number_after(const struct buffer *text, const char *key)
     return at ? strtoull(at + strlen(key), NULL, 10) : 0;
 }
 
-int counters_read(int32_t pid, struct counters *counters, struct buffer *text)
+static void read_sleeps_and_io(int32_t pid, struct counters *counters, struct buffer *text)
+{
+    if (file_read(text, FILE_MAX, "/proc/%d/task/%d/status", pid, counters->tid) == 0)
+        counters->sleeps = number_after(text, "\nvoluntary_ctxt_switches:");
+    if (file_read(text, FILE_MAX, "/proc/%d/task/%d/io", pid, counters->tid) == 0)
+        counters->io_bytes = number_after(text, "rchar:") + number_after(text, "wchar:");
+}
+
+int counters_read(int32_t pid, const struct counters *last, struct counters *counters,
+                  struct buffer *text)
 {
     struct proc_stat stat;
     int rc = procfs_stat(pid, counters->tid, &stat);
@@ -22,16 +31,20 @@ int counters_read(int32_t pid, struct counters *counters, struct buffer *text)
         return rc;
     counters->os_state = stat.state;
     counters->cpu_ns = stat.cpu_ticks * PROC_TICK_NS;
-    if (file_read(text, FILE_MAX, "/proc/%d/task/%d/schedstat", pid, counters->tid) == 0 &&
-        text->size > 6) {
+    bool exact = file_read(text, FILE_MAX, "/proc/%d/task/%d/schedstat", pid, counters->tid) == 0 &&
+                 text->size > 6;
+    if (exact) {
         char *at = text->data;
         counters->cpu_ns = strtoull(at, &at, 10);
         counters->delay_ns = strtoull(at, &at, 10);
     }
-    if (file_read(text, FILE_MAX, "/proc/%d/task/%d/status", pid, counters->tid) == 0)
-        counters->sleeps = number_after(text, "\nvoluntary_ctxt_switches:");
-    if (file_read(text, FILE_MAX, "/proc/%d/task/%d/io", pid, counters->tid) == 0)
-        counters->io_bytes = number_after(text, "rchar:") + number_after(text, "wchar:");
+    if (exact && stat.state != 'R' && counters->tid == last->tid &&
+        counters->cpu_ns == last->cpu_ns) {
+        counters->sleeps = last->sleeps;
+        counters->io_bytes = last->io_bytes;
+    } else {
+        read_sleeps_and_io(pid, counters, text);
+    }
     if (file_read(text, FILE_MAX, "/proc/%d/io", pid) == 0) {
         counters->read_bytes = number_after(text, "rchar:");
         counters->paged_bytes = number_after(text, "\nread_bytes:");

@@ -4,8 +4,12 @@
 #include "base/buffer.h"
 #include "health/tracker.h"
 
-/* Fills in those of thread `counters->tid` and of the process. Returns 0 or -errno. */
-int counters_read(int32_t pid, struct counters *counters, struct buffer *text);
+/*
+ * Fills in those of thread `counters->tid` and of the process. Those of a thread that has not run
+ * since are taken from `last`. Returns 0 or -errno.
+ */
+int counters_read(int32_t pid, const struct counters *last, struct counters *counters,
+                  struct buffer *text);
 
 /* The stack pointer of a thread that sleeps in a system call, or 0. */
 uint64_t counters_read_stack_pointer(int32_t pid, int32_t tid, struct buffer *text);

@@ -141,6 +141,7 @@ void intake_scan(struct intake *intake, struct watched *watched, uint64_t now_ns
 {
     intake->now_ns = now_ns;
     intake->seen_ns = watched->scanner->listed_ns;
+    scanner_prefetch(watched->scanner);
     INDEX_EACH (slot, &watched->scanner->threads)
         add_scanned(intake, watched, slot->pointer, elapsed_ns);
 }

@@ -15,6 +15,7 @@
 struct patient {
     struct tracker *tracker;
     uint64_t alive_ns;
+    struct counters counters;
     char *quota; /* Its cgroup's file, or NULL. */
     uint64_t quota_due_ns;
     char blocked_on[sizeof(((struct vitals *)0)->blocked_on)];
@@ -115,8 +116,9 @@ static void examine(struct monitor *monitor, struct patient *patient, const stru
     struct counters counters = {.at_ns = clock_monotonic_ns(),
                                 .tid = tracker_lead(patient->tracker)};
     int32_t pid = watched->process.pid;
-    if (counters_read(pid, &counters, &monitor->scratch) < 0)
+    if (counters_read(pid, &patient->counters, &counters, &monitor->scratch) < 0)
         return;
+    patient->counters = counters;
     if (watched->process.role == ROLE_RANK && counters.at_ns >= patient->quota_due_ns) {
         free(patient->quota);
         patient->quota = counters_find_quota(pid, &monitor->scratch);

@@ -24,6 +24,9 @@ struct scanned_thread *scanner_thread(struct scanner *scanner, pid_t tid)
 
 static void release_capture(struct scanned_thread *thread)
 {
+    if (!thread->holds_capture)
+        return;
+    thread->holds_capture = false;
     buffer_free(&thread->stack);
     buffer_free(&thread->kernel_names);
     free(thread->python.frames.items);
@@ -35,6 +38,13 @@ void scanner_release_captures(struct scanner *scanner)
 {
     INDEX_EACH (slot, &scanner->threads)
         release_capture(slot->pointer);
+}
+
+void scanner_prefetch(const struct scanner *scanner)
+{
+    INDEX_EACH (slot, &scanner->threads)
+        for (size_t at = 0; at < offsetof(struct scanned_thread, view.record.kernel); at += 64)
+            __builtin_prefetch((const char *)slot->pointer + at);
 }
 
 /* /proc does not give a thread's pointer, so the interpreter's threads are matched by their ids. */
@@ -155,15 +165,21 @@ static uint64_t place_of(const struct thread_view *view, const struct registers 
     return registers->known ? place : 0;
 }
 
+static bool begin_capture(struct scanner *scanner, struct scanned_thread *thread)
+{
+    struct thread_source *source = scanner->source;
+    thread->holds_capture = true;
+    return source->ops->capture(source, &thread->view, &thread->capture, &thread->kernel_names);
+}
+
 /*
  * An event loop wakes a hundred times a second, and goes back to the same call with the same
  * registers. That says nothing of Python's frames, so it spares only native threads a capture.
  */
 static bool has_returned(struct scanner *scanner, struct scanned_thread *thread)
 {
-    struct thread_source *source = scanner->source;
     return thread->resting_place && thread->returns++ < RETURNS_MAX &&
-           source->ops->capture(source, &thread->view, &thread->capture, &thread->kernel_names) &&
+           begin_capture(scanner, thread) &&
            place_of(&thread->view, &thread->capture.registers) == thread->resting_place;
 }
 
@@ -175,8 +191,7 @@ static size_t capture_round(struct scanner *scanner, struct thread_view **views,
     for (size_t i = 0; i < count; i++) {
         struct scanned_thread *thread = CONTAINER_OF(views[i], struct scanned_thread, view);
         thread->result = SCAN_LOST;
-        if (scanner->bytes < SCAN_BYTES_MAX &&
-            source->ops->capture(source, views[i], &thread->capture, &thread->kernel_names)) {
+        if (scanner->bytes < SCAN_BYTES_MAX && begin_capture(scanner, thread)) {
             read_python(scanner, thread);
             read_stack(scanner, thread);
             thread->captured_switches = views[i]->record.thread.switches;
@@ -203,7 +218,7 @@ static size_t capture_round(struct scanner *scanner, struct thread_view **views,
 
 static void capture_running(struct scanner *scanner, struct scanned_thread *thread)
 {
-    thread->view.moving = true;
+    thread->view.moving = thread->holds_capture = true;
     thread->capture = (struct capture){0};
     read_python(scanner, thread);
     thread->result = SCAN_RUNNING;
@@ -258,21 +273,33 @@ static void list_busy(struct scanner *scanner)
     }
 }
 
+/* What a listing leaves out stays as it was. */
+static void adopt_view(struct thread_view *kept, struct thread_view *view)
+{
+    const struct thread_state *before = &kept->record.thread;
+    struct thread_state *now = &view->record.thread;
+    if (!now->thread_pointer)
+        now->thread_pointer = before->thread_pointer;
+    if (now->kernel_depth < 0 && now->switches == before->switches)
+        memcpy(now->registers, before->registers, sizeof(now->registers));
+    size_t depth = (size_t)MIN(MAX(now->kernel_depth, 0), KERNEL_FRAMES_MAX);
+    memcpy(kept, view, offsetof(struct thread_view, record.kernel) + 8 * depth);
+}
+
 static void take_views(struct scanner *scanner)
 {
     scanner->scans++;
+    scanner_prefetch(scanner);
     for (size_t i = 0; i < scanner->views.views.count; i++) {
         struct thread_view *view = &scanner->views.views.items[i];
         struct scanned_thread *thread = scanner_thread(scanner, (pid_t)view->record.thread.tid);
-        if (!view->record.thread.thread_pointer)
-            view->record.thread.thread_pointer = thread->view.record.thread.thread_pointer;
         if (scanner->scans == 1) /* What it used before it was watched does not count. */
             thread->counted_cpu_ns = view->cpu_ns;
         if (view->cpu_ns >= thread->busy_cpu_ns + scanner->period_ns) {
             thread->busy_cpu_ns = view->cpu_ns;
             thread->busy_until_ns = scanner->listed_ns + BUSY_NS;
         }
-        thread->view = *view;
+        adopt_view(&thread->view, view);
         thread->scan = scanner->scans;
         thread->result = SCAN_SKIPPED;
     }

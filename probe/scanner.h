@@ -20,11 +20,10 @@ enum scan_result {
     SCAN_LOST,
 };
 
+/* What each scan touches comes first, in few cache lines. */
 struct scanned_thread {
-    struct thread_view view;
     enum scan_result result;
-    struct capture capture; /* Until scanner_release_captures. */
-    uint64_t python_state;  /* 0 if it runs no Python. */
+    uint64_t python_state; /* 0 if it runs no Python. */
 
     /* For the owner. A thread with no stack id is captured even if it has not run. */
     uint64_t stack_id;
@@ -32,10 +31,14 @@ struct scanned_thread {
     bool counting_delay;
 
     /* For the scanner. */
+    bool holds_capture;
     uint64_t captured_switches, scan, busy_cpu_ns, busy_until_ns;
     uint64_t resting_place; /* Of a thread with no Python: a hash of its captured registers. */
     unsigned returns;       /* To that place since. */
     pid_t inner_tid;
+
+    struct thread_view view;
+    struct capture capture; /* Until scanner_release_captures. */
     struct buffer stack, kernel_names;
     struct python_stack python;
 };
@@ -74,6 +77,9 @@ struct scanner {
 struct scanner *scanner_new(struct loader *loader, pid_t pid);
 void scanner_free(struct scanner *scanner);
 void scanner_release_captures(struct scanner *scanner);
+
+/* Between scans the threads' entries leave every cache. This loads them side by side. */
+void scanner_prefetch(const struct scanner *scanner);
 
 /* The entry for a thread, which a scan removes if the thread has gone. */
 struct scanned_thread *scanner_thread(struct scanner *scanner, pid_t tid);

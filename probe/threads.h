@@ -7,10 +7,10 @@
 #include "base/memory.h"
 
 struct thread_view {
-    struct thread_record record; /* Its `switches` differ whenever the thread has run. */
     char state;                  /* As in /proc/PID/stat. 'X' once it has gone. */
     bool moving;                 /* It is on a CPU, or may be: its registers say nothing. */
     uint64_t cpu_ns;             /* Only from /proc. */
+    struct thread_record record; /* Its `switches` differ whenever the thread has run. */
 };
 
 struct thread_views {

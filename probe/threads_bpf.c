@@ -36,7 +36,11 @@ static int list(struct thread_source *source, struct thread_views *out)
         size_t size = 8 * (size_t)MIN(MAX(thread->kernel_depth, 0), KERNEL_FRAMES_MAX);
         if (!cursor_take(&in, size) || thread->pid != (uint32_t)source->pid)
             continue;
-        struct thread_view *view = ARRAY_PUSH(&out->views);
+        /* A view is mostly room for a kernel stack, which is not worth clearing each time. */
+        struct thread_view *view = out->views.count < out->views.capacity
+                                       ? &out->views.items[out->views.count++]
+                                       : ARRAY_PUSH(&out->views);
+        view->cpu_ns = 0;
         memcpy(&view->record, thread, sizeof(*thread) + size);
         view->state = state_letter(thread);
         view->moving = thread->on_cpu;

@@ -36,7 +36,7 @@ FUZZ(proc)
     struct buffer text = {0};
     struct counters counters = {.tid = 1};
     struct maps maps;
-    counters_read(1, &counters, &text);
+    counters_read(1, &(struct counters){0}, &counters, &text);
     counters_read_stack_pointer(1, 1, &text);
     free(counters_find_quota(1, &text));
     counters_read_quota("cpu.stat", &counters, &text);
