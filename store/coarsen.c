@@ -114,14 +114,23 @@ static void flush(struct store *store, struct merger *merger, enum window_conten
     *merger = (struct merger){0};
 }
 
+static bool is_too_large(struct store *store, uint64_t cell_ns)
+{
+    return EXECUTE(store,
+                   "SELECT 1 FROM raw_windows WHERE fine = 1 AND end_ns >= ? AND end_ns < ?"
+                   "  LIMIT 1 OFFSET ?",
+                   INT(cell_ns), INT(cell_ns + MERGED_SPAN_NS), INT(COARSEN_WINDOWS_MAX));
+}
+
 /* Returns false if there is nothing to do. It may only have made way for the next call. */
 static bool begin_cell(struct store *store, struct coarsening *coarsening, uint64_t until_ns,
                        uint64_t now_ns)
 {
     sqlite3_stmt *row = SELECT(store,
                                "SELECT job, content, end_ns FROM raw_windows"
-                               "  WHERE fine = 1 AND end_ns < ? ORDER BY end_ns LIMIT 1",
-                               INT(until_ns - until_ns % MERGED_SPAN_NS));
+                               "  WHERE fine = 1 AND end_ns >= ? AND end_ns < ?"
+                               "  ORDER BY end_ns LIMIT 1",
+                               INT(coarsening->from_ns), INT(until_ns - until_ns % MERGED_SPAN_NS));
     if (!database_next(store, row))
         return false;
     uint64_t start_ns = column_uint(row, 2) - column_uint(row, 2) % MERGED_SPAN_NS;
@@ -129,6 +138,10 @@ static bool begin_cell(struct store *store, struct coarsening *coarsening, uint6
     coarsening->cell = (struct period){column_int(row, 0), (enum window_content)column_int(row, 1),
                                        start_ns, MERGED_SPAN_NS};
     sqlite3_reset(row);
+    if (is_too_large(store, start_ns)) {
+        coarsening->from_ns = end_ns;
+        return true;
+    }
     if (rollups_roll_before(store, end_ns, now_ns))
         return true;
     windows_collect(store,

@@ -3,10 +3,17 @@
 
 #include "store/rollups.h"
 
+/*
+ * Some 280 hosts send this many in a cell. Merging reads and rewrites them all, and with many more
+ * it would hold up new batches. Such a cell stays as it is, until it expires.
+ */
+#define COARSEN_WINDOWS_MAX 100000
+
 /* A cell under way. It starts zeroed, and `free(coarsening.left.ids.items)` releases it. */
 struct coarsening {
     struct period cell;
     struct window_ids left; /* By host, and taken from the end. */
+    uint64_t from_ns;       /* The end of the last cell that was too large. */
 };
 
 /* Does a bounded amount of work on cells that end by `until_ns`. Returns false if none is left. */

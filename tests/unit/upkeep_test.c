@@ -2,6 +2,7 @@
 #include "tests/unit/store_fixture.h"
 
 #include "metrics/tally.h"
+#include "store/coarsen.h"
 #include "store/database.h"
 #include "store/upkeep.h"
 #include "wire/agent_codec.h"
@@ -185,6 +186,24 @@ STORE_TEST(no_answer_changes_as_rollups_come_and_grow)
             assert_still(f, before[i], asks[i].ranks, 0, 0);
         free(before[i]);
     }
+    upkeep_free(upkeep);
+}
+
+STORE_TEST(a_cell_that_is_too_large_stays_unmerged_and_later_ones_do_not)
+{
+    fill(f, 17, 1);
+    EXECUTE(
+        f->store,
+        "WITH n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < ?)"
+        "  INSERT INTO raw_windows SELECT NULL, NULL, 99, content, host, 0, ?2, ?2, 1, 1, 0, data"
+        "  FROM (SELECT * FROM raw_windows LIMIT 1) CROSS JOIN n",
+        INT(COARSEN_WINDOWS_MAX), INT(EPOCH - SECOND));
+    assert_int_equal(database_end(f->store, NULL), 0);
+    struct upkeep *upkeep = upkeep_new(f->store, (struct store_limits){0});
+    settle(f, upkeep, EPOCH + RETENTION_DEFAULT_NS / 2 + HOUR);
+    assert_int_equal(count(f, "SELECT count(*) FROM raw_windows WHERE fine"),
+                     COARSEN_WINDOWS_MAX + 1);
+    assert_int_equal(count(f, "SELECT count(*) FROM raw_windows WHERE NOT fine"), 2 * HOSTS);
     upkeep_free(upkeep);
 }
 
@@ -377,6 +396,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         WITH_STORE(no_answer_changes_as_rollups_come_and_grow),
+        WITH_STORE(a_cell_that_is_too_large_stays_unmerged_and_later_ones_do_not),
         WITH_STORE(rollups_follow_a_late_batch_and_a_rank_that_was_corrected),
         WITH_STORE(expiry_takes_a_job_with_its_stacks_but_not_those_that_are_still_used),
         WITH_STORE(at_the_disk_limit_windows_go_and_their_rollups_stay),
