@@ -116,10 +116,14 @@ static void flush(struct store *store, struct merger *merger, enum window_conten
 
 static bool is_too_large(struct store *store, uint64_t cell_ns)
 {
-    return EXECUTE(store,
-                   "SELECT 1 FROM raw_windows WHERE fine = 1 AND end_ns >= ? AND end_ns < ?"
-                   "  LIMIT 1 OFFSET ?",
-                   INT(cell_ns), INT(cell_ns + MERGED_SPAN_NS), INT(COARSEN_WINDOWS_MAX));
+    const uint64_t minute_ns = 60 * SECOND;
+    for (uint64_t at_ns = cell_ns; at_ns < cell_ns + MERGED_SPAN_NS; at_ns += minute_ns)
+        if (EXECUTE(store,
+                    "SELECT 1 FROM raw_windows WHERE fine = 1 AND end_ns >= ? AND end_ns < ?"
+                    "  LIMIT 1 OFFSET ?",
+                    INT(at_ns), INT(at_ns + minute_ns), INT(COARSEN_PER_MINUTE_MAX)))
+            return true;
+    return false;
 }
 
 /* Returns false if there is nothing to do. It may only have made way for the next call. */

@@ -4,10 +4,10 @@
 #include "store/rollups.h"
 
 /*
- * Some 280 hosts send this many in a cell. Merging reads and rewrites them all, and with many more
- * it would hold up new batches. Such a cell stays as it is, until it expires.
+ * Some 280 hosts send this many windows a minute. Merging reads and rewrites them all, and with
+ * many more it would hold up new batches. A cell with such a minute stays as it is.
  */
-#define COARSEN_WINDOWS_MAX 100000
+#define COARSEN_PER_MINUTE_MAX 10000
 
 /* A cell under way. It starts zeroed, and `free(coarsening.left.ids.items)` releases it. */
 struct coarsening {

@@ -35,12 +35,9 @@ static bool find_excluded(struct choice *choice, const struct selection *selecti
     return few;
 }
 
-/* The selected windows that end in a cell and are not in the backlog, if they are few. */
-static bool take_windows_instead(struct choice *choice, uint64_t cell_ns, uint64_t span_ns)
+/* The selected windows that end in a span and are not in the backlog, if they are few. */
+static bool take_windows(struct choice *choice, uint64_t cell_ns, uint64_t span_ns)
 {
-    if (cell_ns < choice->horizons.detail_ns ||
-        (cell_ns < choice->horizons.merged_ns && span_ns < MERGED_SPAN_NS))
-        return false;
     struct reading *reading = choice->reading;
     struct window_filter filter = choice->filter;
     filter.ranks = NULL;
@@ -54,6 +51,20 @@ static bool take_windows_instead(struct choice *choice, uint64_t cell_ns, uint64
     if (!few)
         reading->windows.ids.count = before;
     return few;
+}
+
+static bool take_windows_instead(struct choice *choice, uint64_t cell_ns, uint64_t span_ns)
+{
+    return cell_ns >= choice->horizons.detail_ns &&
+           (cell_ns >= choice->horizons.merged_ns || span_ns >= MERGED_SPAN_NS) &&
+           take_windows(choice, cell_ns, span_ns);
+}
+
+/* From this time on, the windows that are left add up to just what the rollups hold. */
+static uint64_t subtractable_since(const struct horizons *horizons)
+{
+    uint64_t grain_ns = horizons->detail_ns < horizons->merged_ns ? MERGED_SPAN_NS : 1;
+    return (horizons->detail_ns + grain_ns - 1) / grain_ns * grain_ns;
 }
 
 /* Returns false if rollups cannot serve, because what must be subtracted is no longer there. */
@@ -73,9 +84,17 @@ static bool choose_rollups(struct choice *choice)
                "  GROUP BY cell_ns HAVING max(end_ns) >= ? AND min(start_ns) <= ? ORDER BY cell_ns",
                INT(choice->reading->job), INT(filter->content),
                INT(MIN(filter->since_ns, (uint64_t)INT64_MAX)), INT(until_ns));
-    bool contiguous = true, broken = false;
+    /* A selection that reaches back past the oldest window cuts through no merged one. */
+    bool subtracts = sources->excluded.ranges.count;
+    bool from_oldest = subtracts && filter->since_ns <= choice->horizons.detail_ns &&
+                       until_ns >= choice->horizons.merged_ns;
+    uint64_t first_ns = from_oldest ? subtractable_since(&choice->horizons) : 0;
+    bool contiguous = true, broken = false, skipped = false;
     while (database_next(store, cells)) {
         uint64_t cell_ns = column_uint(cells, 0), span_ns = column_uint(cells, 1);
+        skipped |= cell_ns < first_ns;
+        if (cell_ns < first_ns)
+            continue;
         bool inside = cell_ns >= filter->since_ns && column_uint(cells, 2) <= until_ns;
         if (!inside && take_windows_instead(choice, cell_ns, span_ns)) {
             broken = sources->rollups.ids.count > 0;
@@ -91,10 +110,13 @@ static bool choose_rollups(struct choice *choice)
         used.since_ns = MIN(used.since_ns, cell_ns);
         used.ends_before_ns = cell_ns + span_ns;
     }
-    if (!sources->excluded.ranges.count || !sources->rollups.ids.count)
-        return true;
-    if (!contiguous || used.since_ns < MAX(choice->horizons.detail_ns, choice->horizons.merged_ns))
+    if (!subtracts || !sources->rollups.ids.count)
+        return !skipped;
+    uint64_t intact_ns = MAX(choice->horizons.detail_ns, choice->horizons.merged_ns);
+    if (!contiguous || (!from_oldest && used.since_ns < intact_ns))
         return false;
+    if (skipped)
+        take_windows(choice, 0, used.since_ns);
     windows_find(store, choice->reading->job, &used, &sources->surplus);
     return true;
 }

@@ -11,6 +11,7 @@
 
 #define LOG_BYTES_MAX (128 * MIB)
 #define LOG_WAIT_MS 200
+#define LOG_REST_NS (2 * SECOND)
 #define SURVEY_INTERVAL_NS SECOND
 #define EXPIRY_INTERVAL_MAX_NS (600 * SECOND)
 #define REST_FACTOR 50 /* A search rests this many times as long as it took. */
@@ -35,7 +36,7 @@ struct upkeep {
     struct sweep sweep;
     bool has_garbage;
     uint64_t sweep_took_ns;
-    struct rest survey, expiry, merging, sweeping, shedding;
+    struct rest survey, expiry, merging, sweeping, shedding, restarting;
 
     /* Deletions under way, or 0. */
     uint64_t expire_before_ns, shed_before_ns;
@@ -101,10 +102,15 @@ static uint64_t data_size(struct upkeep *upkeep)
     return file_size(upkeep) - free_size(upkeep);
 }
 
-static bool log_is_long(const struct upkeep *upkeep)
+static uint64_t log_size(const struct upkeep *upkeep)
 {
     struct stat log;
-    return stat(upkeep->log_path, &log) == 0 && (uint64_t)log.st_size > upkeep->log_bytes;
+    return stat(upkeep->log_path, &log) == 0 ? (uint64_t)log.st_size : 0;
+}
+
+static bool log_is_long(const struct upkeep *upkeep)
+{
+    return log_size(upkeep) > upkeep->log_bytes;
 }
 
 bool upkeep_is_urgent(struct upkeep *upkeep)
@@ -236,9 +242,17 @@ static bool merge(struct upkeep *upkeep, uint64_t now_ns)
     return worked;
 }
 
-/* Readers that overlap would otherwise keep the log from ever starting over. */
-static void restart_log(struct upkeep *upkeep)
+/*
+ * Readers that overlap would otherwise keep the log from ever starting over. Waiting for them holds
+ * up new batches, so it is done seldom while the disk limit leaves room.
+ */
+static void restart_log(struct upkeep *upkeep, uint64_t now_ns)
 {
+    bool roomy = file_size(upkeep) + log_size(upkeep) < upkeep->file_bytes;
+    database_end(upkeep->store, NULL);
+    if (roomy && !is_over(&upkeep->restarting, now_ns))
+        return;
+    upkeep->restarting = (struct rest){now_ns, LOG_REST_NS};
     sqlite3 *db = upkeep->store->db;
     sqlite3_busy_timeout(db, LOG_WAIT_MS);
     sqlite3_wal_checkpoint_v2(db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
@@ -249,7 +263,7 @@ int upkeep_step(struct upkeep *upkeep, uint64_t now_ns, struct error *err)
 {
     struct store *store = upkeep->store;
     if (log_is_long(upkeep))
-        restart_log(upkeep);
+        restart_log(upkeep, now_ns);
     database_begin(store, STORE_WRITE);
     bool urgent = data_size(upkeep) > upkeep->data_bytes;
     bool sheds = shed_detail(upkeep, now_ns) || expire(upkeep, now_ns) ||

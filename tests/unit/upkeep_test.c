@@ -4,6 +4,7 @@
 #include "metrics/tally.h"
 #include "store/coarsen.h"
 #include "store/database.h"
+#include "store/expiry.h"
 #include "store/upkeep.h"
 #include "wire/agent_codec.h"
 
@@ -197,12 +198,12 @@ STORE_TEST(a_cell_that_is_too_large_stays_unmerged_and_later_ones_do_not)
         "WITH n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < ?)"
         "  INSERT INTO raw_windows SELECT NULL, NULL, 99, content, host, 0, ?2, ?2, 1, 1, 0, data"
         "  FROM (SELECT * FROM raw_windows LIMIT 1) CROSS JOIN n",
-        INT(COARSEN_WINDOWS_MAX), INT(EPOCH - SECOND));
+        INT(COARSEN_PER_MINUTE_MAX), INT(EPOCH - SECOND));
     assert_int_equal(database_end(f->store, NULL), 0);
     struct upkeep *upkeep = upkeep_new(f->store, (struct store_limits){0});
     settle(f, upkeep, EPOCH + RETENTION_DEFAULT_NS / 2 + HOUR);
     assert_int_equal(count(f, "SELECT count(*) FROM raw_windows WHERE fine"),
-                     COARSEN_WINDOWS_MAX + 1);
+                     COARSEN_PER_MINUTE_MAX + 1);
     assert_int_equal(count(f, "SELECT count(*) FROM raw_windows WHERE NOT fine"), 2 * HOSTS);
     upkeep_free(upkeep);
 }
@@ -274,6 +275,48 @@ STORE_TEST(expiry_takes_a_job_with_its_stacks_but_not_those_that_are_still_used)
         0);
     f->agent.sequence--;
     assert_int_equal(offer(f), INGEST_DUPLICATE);
+    upkeep_free(upkeep);
+}
+
+static uint64_t total_of_ranks(struct fixture *f, const char *ranks)
+{
+    struct profile profile = {0};
+    struct profile_request request = {.type = PROFILE_WALL};
+    rankset_parse(&request.selection.ranks, ranks, NULL);
+    assert_int_equal(store_read_profile(f->store, &request, &profile, NULL), 0);
+    uint64_t total = profile.total;
+    profile_clear(&profile);
+    rankset_free(&request.selection.ranks);
+    return total;
+}
+
+/* Each half is read from its windows. A spoilt one shows that their sum is not. */
+static void assert_all_but_one_rank_come_from_rollups(struct fixture *f)
+{
+    uint64_t halves = total_of_ranks(f, "1-19") + total_of_ranks(f, "20-39");
+    assert_true(halves > 0);
+    count(f, "UPDATE raw_windows SET data = x'00' WHERE id = (SELECT id FROM raw_windows"
+             "  WHERE host = 'n5' AND content = 1 ORDER BY end_ns DESC LIMIT 1)");
+    assert_int_equal(total_of_ranks(f, "1-39"), halves);
+}
+
+STORE_TEST(rollups_serve_all_but_one_rank_once_old_windows_have_gone)
+{
+    fill(f, 17, 5);
+    struct upkeep *upkeep = upkeep_new(f->store, (struct store_limits){0});
+    settle(f, upkeep, EPOCH + 300 * SECOND);
+    expire_detail(f->store, EPOCH + 25 * SECOND, &(int64_t){0});
+    assert_int_equal(database_end(f->store, NULL), 0);
+    assert_all_but_one_rank_come_from_rollups(f);
+    upkeep_free(upkeep);
+}
+
+STORE_TEST(rollups_serve_all_but_one_rank_once_windows_are_merged)
+{
+    fill(f, 17, 6);
+    struct upkeep *upkeep = upkeep_new(f->store, (struct store_limits){0});
+    settle(f, upkeep, EPOCH + RETENTION_DEFAULT_NS / 2 + HOUR);
+    assert_all_but_one_rank_come_from_rollups(f);
     upkeep_free(upkeep);
 }
 
@@ -399,6 +442,8 @@ int main(void)
         WITH_STORE(a_cell_that_is_too_large_stays_unmerged_and_later_ones_do_not),
         WITH_STORE(rollups_follow_a_late_batch_and_a_rank_that_was_corrected),
         WITH_STORE(expiry_takes_a_job_with_its_stacks_but_not_those_that_are_still_used),
+        WITH_STORE(rollups_serve_all_but_one_rank_once_old_windows_have_gone),
+        WITH_STORE(rollups_serve_all_but_one_rank_once_windows_are_merged),
         WITH_STORE(at_the_disk_limit_windows_go_and_their_rollups_stay),
         WITH_STORE(the_disk_limit_holds_when_it_is_the_stacks_that_fill_the_store),
         WITH_STORE(a_damaged_window_is_reported_and_does_not_stop_expiry),
