@@ -127,11 +127,11 @@ static void take_scan(struct dumper *dumper, struct subject *subject, bool last)
     scanner_release_captures(scanner);
 }
 
+/* One process after another, so that only one's stacks are copied at a time. */
 bool dumper_scan(struct dumper *dumper, enum scan_mode mode)
 {
-    size_t count = dumper->subjects.count;
-    struct guard_job **jobs = xcalloc(count, sizeof(struct guard_job *));
-    for (size_t i = 0; i < count; i++) {
+    bool lacking = false;
+    for (size_t i = 0; i < dumper->subjects.count; i++) {
         struct subject *subject = &dumper->subjects.items[i];
         struct target *target = target_of(dumper, subject);
         if (!subject->finished && !target)
@@ -143,19 +143,11 @@ bool dumper_scan(struct dumper *dumper, enum scan_mode mode)
         subject->scanner->mode = mode;
         subject->scanner->reader = target->reader;
         subject->scanner->interpreter = target->interpreter;
-        jobs[i] = &subject->scanner->job;
-    }
-    guard_run_all(dumper->list->guard, jobs, count);
-    bool lacking = false;
-    for (size_t i = 0; i < count; i++) {
-        struct subject *subject = &dumper->subjects.items[i];
-        if (subject->finished)
-            continue;
-        subject->scanner = (struct scanner *)jobs[i];
+        if (!guard_run(dumper->list->guard, &subject->scanner->job))
+            subject->scanner = NULL;
         take_scan(dumper, subject, mode == SCAN_ALL);
         lacking |= !subject->finished;
     }
-    free(jobs);
     return lacking;
 }
 

@@ -13,6 +13,8 @@
 #define DRAIN_INTERVAL_NS SECOND
 #define CLIENT_INTERVAL_NS (100 * MILLISECOND)
 
+#define GROUP_THREADS 1024 /* Scanned in one go, since their stacks are all held until its end. */
+
 #define BUDGET_PERCENT 10 /* By default, at up to... */
 #define BUDGET_HZ 99
 
@@ -108,6 +110,15 @@ static void take_scan(struct sampler *sampler, struct watched *watched, struct s
             ((struct scanned_thread *)slot->pointer)->stack_id = 0;
 }
 
+/* How many of these processes to scan in one go. One of unknown size ends a group. */
+static size_t group_size(struct watched *const *processes, size_t count)
+{
+    size_t size = 0;
+    for (size_t threads = 0; size < count && threads < GROUP_THREADS; size++)
+        threads += processes[size]->thread_count ?: GROUP_THREADS;
+    return size;
+}
+
 static void scan(struct sampler *sampler, enum scan_mode mode)
 {
     uint64_t started_ns = clock_monotonic_ns();
@@ -128,14 +139,15 @@ static void scan(struct sampler *sampler, enum scan_mode mode)
         processes[count] = watched;
         jobs[count++] = &scanner->job;
     }
-    if (count)
-        guard_run_all(sampler->list.guard, jobs, count);
-    uint64_t now_ns = clock_monotonic_ns();
-    for (size_t i = 0; i < count; i++) {
-        if (mode == SCAN_BUSY && jobs[i])
-            intake_look(&sampler->intake, processes[i], now_ns);
-        else
-            take_scan(sampler, processes[i], (struct scanner *)jobs[i], started_ns, now_ns);
+    for (size_t i = 0; i < count;) {
+        size_t end = i + group_size(processes + i, count - i);
+        guard_run_all(sampler->list.guard, jobs + i, end - i);
+        for (uint64_t now_ns = clock_monotonic_ns(); i < end; i++) {
+            if (mode == SCAN_BUSY && jobs[i])
+                intake_look(&sampler->intake, processes[i], now_ns);
+            else
+                take_scan(sampler, processes[i], (struct scanner *)jobs[i], started_ns, now_ns);
+        }
     }
     free(processes);
     free(jobs);
