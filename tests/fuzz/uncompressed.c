@@ -5,10 +5,10 @@
 #include <stdbool.h>
 #include <string.h>
 
-#define END                                                                                        \
-    "\xc1"                                                                                         \
-    "end"                                                                                          \
-    "\xc1" /* Of a frame. The last one needs none. */
+/* A frame ends with END; the last needs none. The fuzzer learns that, so in data it is escaped. */
+#define MARK "\301end"
+#define END MARK "\301"
+#define ESCAPED MARK "\\"
 
 void plain_compress(struct buffer *out, const void *bytes,
                     size_t size) __asm__("__wrap_compress_append");
@@ -19,9 +19,21 @@ int plain_decompress(struct buffer *out, const void *frame, size_t size,
 
 size_t plain_frame_size(const void *frames, size_t size) __asm__("__wrap_compress_frame_size");
 
+static void append_replacing(struct buffer *out, const char *bytes, size_t size, const char *old,
+                             const char *new)
+{
+    for (const char *at; size && (at = memmem(bytes, size, old, strlen(old)));) {
+        buffer_append(out, bytes, (size_t)(at - bytes));
+        buffer_puts(out, new);
+        size -= (size_t)(at - bytes) + strlen(old);
+        bytes = at + strlen(old);
+    }
+    buffer_append(out, bytes, size);
+}
+
 void plain_compress(struct buffer *out, const void *bytes, size_t size)
 {
-    buffer_append(out, bytes, size);
+    append_replacing(out, bytes, size, MARK, ESCAPED);
     buffer_puts(out, END);
 }
 
@@ -43,6 +55,6 @@ int plain_decompress(struct buffer *out, const void *frame, size_t size, size_t 
         return -EFBIG;
     bool ended =
         size >= strlen(END) && !memcmp((const char *)frame + size - strlen(END), END, strlen(END));
-    buffer_append(out, frame, ended ? size - strlen(END) : size);
+    append_replacing(out, frame, ended ? size - strlen(END) : size, ESCAPED, MARK);
     return 0;
 }
