@@ -147,7 +147,7 @@ struct series *unpack_series_columns(struct record *in, struct series *series, s
     /* A few bytes can name a long head many times, so what they stand for has a limit too. */
     for (uint64_t process_id = 0, bytes = 0; left; left--) {
         uint64_t at = varint_read(&numbers);
-        if (!record_require(in, at < heads.count &&
+        if (!record_require(in, heads.items && at < heads.count &&
                                     (bytes += heads.items[at].bytes) <= PROTOCOL_BODY_MAX))
             break;
         struct series *row = &series[(*count)++];
