@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 from clients import client_env
-from harness import PYTHON, ROOT
+from harness import PYTHON, ROOT, wait_for
 
 pytestmark = pytest.mark.full
 
@@ -78,6 +78,7 @@ def test_the_examples_that_read_a_job_succeed(lab):
     env = {**client_env(lab), "WORLD_SIZE": "4", "TORCHELASTIC_RUN_ID": "job"}
     run = lab.start("run", "--", "sh", "-c", start_ranks, PYTHON, lab.script(TRAINER), env=env)
     lab.wait_for_ranks(4, samples=5)
+    wait_for(lambda: "only just started" not in lab.run("why", status=None).stdout, "a verdict")
     http = re.search(r"//([\d.:]+)", lab.run("dashboard").stdout)[1]
     setting = f"""rankscope() {{ {lab.binary} "$@"; }}; curl() {{ command curl -fsS "$@"; }}
         token=$(cat rankscope-data/token); auth="Authorization: Bearer $token"
@@ -91,6 +92,6 @@ def test_the_examples_that_read_a_job_succeed(lab):
         # With no agent there are no steps, and ranks that never meet show no other progress.
         verdicts = (0, 3) if line.startswith("rankscope why --pid") else (0, 4)
         if shell.wait(120) not in verdicts:
-            failures.append(f"{page}: {line}: status {shell.returncode}: {shell.err}")
+            failures.append(f"{page}: {line}: status {shell.returncode}: {shell.out}{shell.err}")
     assert not failures, "\n".join(failures)
     assert len(lab.processes) > 20

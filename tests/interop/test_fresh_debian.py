@@ -102,7 +102,7 @@ def test_the_package_and_its_units_under_a_real_systemd(debian, lab, tmp_path):
     assert job["ranks"][0]["step"] > found["default"]["jobs"][0]["ranks"][0]["step"] > 0
     (dump,) = found["dump"]["dumps"]
     (loader,) = [thread for thread in dump["stack_traces"] if "load_batch" in names(thread)]
-    assert "do_nanosleep" in names(loader, "kernel")
+    assert "hrtimer_nanosleep" in names(loader, "kernel")
     assert found["query"]["rows"][0]["stacks"] > 0
     assert found["removed"] == "inactive"
 
