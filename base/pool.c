@@ -15,6 +15,7 @@ void *pool_take(struct pool *pool, size_t size)
     if (size > pool->left || !pool->blocks) {
         pool->left = MAX(size, BLOCK_BYTES);
         struct pool_block *block = xrealloc(NULL, 1, sizeof(*block) + pool->left);
+        pool->bytes += pool->left;
         block->older = pool->blocks;
         pool->blocks = block;
         pool->next = block->bytes;

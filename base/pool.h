@@ -6,7 +6,7 @@
 struct pool {
     struct pool_block *blocks;
     char *next;
-    size_t left;
+    size_t left, bytes;
 };
 
 /* Returns uninitialised memory, aligned to 8 bytes. */

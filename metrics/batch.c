@@ -1,5 +1,7 @@
 #include "metrics/batch.h"
 
+#include <string.h>
+
 void batch_free(struct batch *batch)
 {
     if (!batch)
@@ -23,4 +25,22 @@ void batch_free(struct batch *batch)
     buffer_free(&batch->packed_samples);
     buffer_free(&batch->packed_series);
     free(batch);
+}
+
+#define BYTES_OF(array) ((array).count * sizeof(*(array).items))
+
+static size_t text_bytes(const struct frame *frame)
+{
+    return strlen(frame->name) + strlen(frame->filename) + strlen(frame->short_filename) +
+           strlen(frame->build_id);
+}
+
+size_t batch_memory_bytes(const struct batch *batch)
+{
+    size_t bytes = batch->pool.bytes + BYTES_OF(batch->processes) + BYTES_OF(batch->threads) +
+                   BYTES_OF(batch->samples) + BYTES_OF(batch->series) + BYTES_OF(batch->events) +
+                   BYTES_OF(batch->dictionary.stacks);
+    ARRAY_EACH (frame, &batch->dictionary.frames)
+        bytes += sizeof(**frame) + text_bytes(*frame);
+    return bytes;
 }

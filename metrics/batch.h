@@ -80,3 +80,6 @@ struct batch {
 
 /* Frees a batch made with NEW. */
 void batch_free(struct batch *batch);
+
+/* About how much memory it holds after batch_view. */
+size_t batch_memory_bytes(const struct batch *batch);

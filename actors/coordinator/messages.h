@@ -33,6 +33,8 @@ enum coordinator_message {
     WRITER_WRITE_TASK,
     /* To the writer: a struct bookmark to store, in place of one of that name that still waits. */
     WRITER_SAVE_BOOKMARK,
+    /* To the writer: the struct rollup_task that it gave out. */
+    WRITER_ROLLUP_SUMMED,
     /* Hub to a query actor: a struct buffer with a reader's frame, tagged with that peer. */
     QUERY_ANSWER,
     /* Hub to detector: a struct buffer with the body of such a packet, tagged with its agent. */
@@ -56,6 +58,7 @@ static inline const char *coordinator_message_name(int type)
         [WRITER_IMPORT_EVENTS] = "import_events",
         [WRITER_WRITE_TASK] = "chore",
         [WRITER_SAVE_BOOKMARK] = "save_bookmark",
+        [WRITER_ROLLUP_SUMMED] = "rollup",
         [QUERY_ANSWER] = "answer",
         [HUB_TELL_AGENT] = "tell_agent",
         [HUB_AGENTS] = "agents",

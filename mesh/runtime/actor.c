@@ -250,7 +250,8 @@ static int enqueue(struct actor *actor, struct message message, struct message *
     struct mailbox_entry *entry = find_replaced(actor, &message);
     size_t others = actor->bytes - (entry ? mailbox_cost(&entry->message) : 0);
     /* An empty mailbox takes a message of any size, which could otherwise never be sent. */
-    if (others && others + mailbox_cost(&message) > actor->ops->mailbox_bytes)
+    if (others && !message.always_fits &&
+        others + mailbox_cost(&message) > actor->ops->mailbox_bytes)
         return -ENOBUFS;
     if (entry) {
         *replaced = entry->message;

@@ -25,6 +25,7 @@ struct message {
     void (*destroy)(void *payload); /* Called on a payload that nobody kept. May be NULL. */
     size_t bytes;                   /* The payload's size, counted against mailbox_bytes. */
     bool replaces;                  /* Takes the place of a waiting message of this type and tag. */
+    bool always_fits;               /* For a sender that has only one such message at a time. */
 };
 
 struct actor_ops {

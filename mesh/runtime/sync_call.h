@@ -19,3 +19,7 @@ struct sync_call {
  */
 int sync_call_run(struct actor *actor, int type, void *request, struct error *err);
 void sync_call_finish(void *call);
+
+/* The two halves of sync_call_run, for a sender that has other work in between. */
+void sync_call_begin(struct sync_call *call, struct actor *actor, int type, void *request);
+int sync_call_wait(struct sync_call *call, struct error *err);

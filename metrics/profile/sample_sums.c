@@ -13,7 +13,7 @@ static void add(struct amount *sum, struct amount amount)
 struct stack_sum *sample_sums_add_stack(struct sample_sums *sums, uint64_t id, struct amount amount)
 {
     size_t at = ARRAY_INTERN(&sums->stacks, &sums->stack_positions, id,
-                             (struct stack_sum){.id = id, .hull = {RANK_MAX, 0}});
+                             (struct stack_sum){.id = id, .lowest_rank = RANK_MAX});
     struct stack_sum *stack = &sums->stacks.items[at];
     add(&stack->amount, amount);
     return stack;
@@ -26,20 +26,82 @@ void sample_sums_add_rank(struct sample_sums *sums, int32_t rank, struct amount 
     add(&sums->ranks.items[at].amount, amount);
 }
 
-void sample_sums_note_ranks(struct stack_sum *stack, struct rank_range range, bool widened)
+/* There must be a free link. */
+static uint32_t take_link(struct sample_sums *sums, struct range_link content)
 {
-    stack->hull.first = MIN(stack->hull.first, range.first);
-    stack->hull.last = MAX(stack->hull.last, range.last);
-    if (stack->widened)
-        return;
-    if (!widened)
-        rankset_add_range(&stack->ranks, range.first, range.last);
-    size_t ranges = stack->ranks.ranges.count;
-    bool by_chance = ranges > SPARSE_RANGES_MAX && stack->amount.count < 2 * ranges &&
-                     stack->hull.last - stack->hull.first >= SPARSE_SPAN_MIN;
-    stack->widened = widened || ranges > STACK_RANGES_MAX || by_chance;
-    if (stack->widened)
-        rankset_free(&stack->ranks);
+    uint32_t taken = sums->free_link;
+    sums->free_link = sums->links.items[taken - 1].lower;
+    sums->links.items[taken - 1] = content;
+    return taken;
+}
+
+static void merge_with_lower(struct sample_sums *sums, struct stack_sum *stack,
+                             struct range_link *at)
+{
+    while (at->lower && sums->links.items[at->lower - 1].last + 1 >= at->first) {
+        uint32_t merged = at->lower;
+        struct range_link *lower = &sums->links.items[merged - 1];
+        *at = (struct range_link){MIN(at->first, lower->first), at->last, lower->lower};
+        lower->lower = sums->free_link;
+        sums->free_link = merged;
+        stack->range_count--;
+    }
+}
+
+static void insert_range(struct sample_sums *sums, struct stack_sum *stack, struct rank_range range)
+{
+    if (!sums->free_link) {
+        (void)ARRAY_PUSH(&sums->links);
+        sums->free_link = (uint32_t)sums->links.count;
+    }
+    struct range_link *at = &stack->highest;
+    while (at->first > range.last + 1 && at->lower)
+        at = &sums->links.items[at->lower - 1];
+    if (at->first > range.last + 1) {
+        at->lower = take_link(sums, (struct range_link){range.first, range.last, 0});
+        stack->range_count++;
+    } else if (at->last + 1 < range.first) {
+        *at = (struct range_link){range.first, range.last, take_link(sums, *at)};
+        stack->range_count++;
+    } else {
+        at->last = MAX(at->last, range.last);
+        if (range.first < at->first) {
+            at->first = range.first;
+            merge_with_lower(sums, stack, at);
+        }
+    }
+}
+
+void sample_sums_note_ranks(struct sample_sums *sums, struct stack_sum *stack,
+                            struct rank_range range, bool widened)
+{
+    stack->lowest_rank = MIN(stack->lowest_rank, range.first);
+    stack->widened |= widened;
+    if (stack->widened) {
+        stack->highest.last = MAX(stack->highest.last, range.last);
+    } else if (!stack->range_count) {
+        stack->highest = (struct range_link){range.first, range.last, 0};
+        stack->range_count = 1;
+    } else {
+        insert_range(sums, stack, range);
+        uint64_t ranges = stack->range_count;
+        bool by_chance = ranges > SPARSE_RANGES_MAX && stack->amount.count < 2 * ranges &&
+                         stack->highest.last - stack->lowest_rank >= SPARSE_SPAN_MIN;
+        stack->widened = ranges > STACK_RANGES_MAX || by_chance;
+    }
+}
+
+size_t sample_sums_ranges(const struct sample_sums *sums, const struct stack_sum *stack,
+                          struct rank_range ranges[STACK_RANGES_MAX])
+{
+    if (stack->widened) {
+        ranges[0] = (struct rank_range){stack->lowest_rank, stack->highest.last};
+        return 1;
+    }
+    const struct range_link *at = &stack->highest;
+    for (size_t i = stack->range_count; i--; at = i ? &sums->links.items[at->lower - 1] : at)
+        ranges[i] = (struct rank_range){at->first, at->last};
+    return stack->range_count;
 }
 
 void sample_sums_add_rows(const struct sample_sums_row *rows, size_t count)
@@ -50,12 +112,15 @@ void sample_sums_add_rows(const struct sample_sums_row *rows, size_t count)
         if (i + AHEAD < count) {
             const struct sample_sums *sums = rows[i + AHEAD].sums;
             uint64_t position = index_get(&sums->stack_positions, rows[i + AHEAD].id);
-            if (position)
-                __builtin_prefetch(&sums->stacks.items[position - 1].hull);
+            if (position) {
+                __builtin_prefetch(&sums->stacks.items[position - 1].amount);
+                __builtin_prefetch(&sums->stacks.items[position - 1].widened);
+            }
         }
         struct stack_sum *stack = sample_sums_add_stack(rows[i].sums, rows[i].id, rows[i].amount);
         if (rows[i].rank >= 0)
-            sample_sums_note_ranks(stack, (struct rank_range){rows[i].rank, rows[i].rank}, false);
+            sample_sums_note_ranks(rows[i].sums, stack,
+                                   (struct rank_range){rows[i].rank, rows[i].rank}, false);
     }
 }
 
@@ -70,9 +135,9 @@ void sample_sums_to_profile(const struct sample_sums *sums, const struct rankset
             continue;
         struct profile_stack *to = profile_stack(profile, from->id);
         to->value = value;
-        if (from->widened)
-            rankset_add_range(&to->ranks, from->hull.first, from->hull.last);
-        rankset_add_all(&to->ranks, &from->ranks);
+        struct rank_range ranges[STACK_RANGES_MAX];
+        size_t count = sample_sums_ranges(sums, from, ranges);
+        to->ranks = (struct rankset){{xmemdup(ranges, count * sizeof(*ranges)), count, count}};
         if (excluded->ranges.count)
             ranks_remove(&to->ranks, excluded);
         profile->widened |= from->widened;
@@ -87,8 +152,7 @@ void sample_sums_to_profile(const struct sample_sums *sums, const struct rankset
 
 void sample_sums_clear(struct sample_sums *sums)
 {
-    ARRAY_EACH (stack, &sums->stacks)
-        rankset_free(&stack->ranks);
+    free(sums->links.items);
     free(sums->stacks.items);
     free(sums->ranks.items);
     index_free(&sums->stack_positions);

@@ -20,12 +20,19 @@ struct amount {
     uint64_t count, us; /* Sums wrap around, so adding a negated amount subtracts it. */
 };
 
+/* A stack's ranges are a list from the highest down, so a rising rank touches only its head. */
+struct range_link {
+    int32_t first, last;
+    uint32_t lower; /* A position in the sums' `links` plus one, or 0. */
+};
+
 struct stack_sum {
     uint64_t id;
     struct amount amount;
-    bool widened; /* If so, `ranks` is empty, and only `hull` (lowest to highest) is known. */
-    struct rank_range hull;
-    struct rankset ranks;
+    struct range_link highest;
+    int32_t lowest_rank;
+    uint32_t range_count;
+    bool widened; /* If so, only `lowest_rank` and `highest.last` are known. */
 };
 
 struct rank_sum {
@@ -37,6 +44,8 @@ struct rank_sum {
 struct sample_sums {
     ARRAY(struct stack_sum) stacks;
     ARRAY(struct rank_sum) ranks;
+    ARRAY(struct range_link) links;
+    uint32_t free_link;                           /* Heads a list of unused links. */
     struct index stack_positions, rank_positions; /* To a position plus one. */
 };
 
@@ -56,7 +65,12 @@ struct sample_sums_row {
 void sample_sums_add_rows(const struct sample_sums_row *rows, size_t count);
 
 /* Records that the ranks in `range` had the stack: all of them, or if `widened` only some. */
-void sample_sums_note_ranks(struct stack_sum *stack, struct rank_range range, bool widened);
+void sample_sums_note_ranks(struct sample_sums *sums, struct stack_sum *stack,
+                            struct rank_range range, bool widened);
+
+/* Fills `ranges` in rising order, and returns their number. A widened stack has one. */
+size_t sample_sums_ranges(const struct sample_sums *sums, const struct stack_sum *stack,
+                          struct rank_range ranges[STACK_RANGES_MAX]);
 
 /* Adds the sums to a profile that has no stacks yet, in its unit and less the `excluded` ranks. */
 void sample_sums_to_profile(const struct sample_sums *sums, const struct rankset *excluded,

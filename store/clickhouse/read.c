@@ -146,8 +146,8 @@ static void take_stack(struct summed_read *read, struct cursor *row)
         uint64_t last = cursor_uint(&ranges, 4), first = cursor_uint(&ranges, 4);
         row->failed |= first > last || last > RANK_MAX;
         if (!row->failed)
-            sample_sums_note_ranks(stack, (struct rank_range){(int32_t)first, (int32_t)last},
-                                   widened);
+            sample_sums_note_ranks(&read->summary->chosen, stack,
+                                   (struct rank_range){(int32_t)first, (int32_t)last}, widened);
     }
 }
 

@@ -169,6 +169,13 @@ int database_end(struct store *store, struct error *err)
     return rc;
 }
 
+bool database_may_continue(struct store *store)
+{
+    if (atomic_load(&store->cancelled))
+        database_fail_because(store, -ECANCELED, "", "the request was cancelled");
+    return !store->failure;
+}
+
 void store_group_begin(struct store *store)
 {
     database_begin(store, STORE_WRITE);

@@ -37,12 +37,13 @@ struct store {
     struct clickhouse *clickhouse; /* Where this handle's statements to ClickHouse go. */
     struct restored *restored;     /* Only in a store that fills itself from there. */
 
-    /* Only the writing handle uses the fields below. */
+    /* Only the writing handle uses the fields below, but for the cache of processes. */
     bool grouping;              /* Between store_group_begin and store_group_end. */
     struct index sampled;       /* A cache of the stack ids that are stored as sampled. */
     struct index process_cache; /* See store/ingest/process_cache.h. */
     struct index *marks;        /* During a stack GC, the ids of the stacks in use. */
     uint64_t rollups_undone;    /* Calls of rollups_undo. A change restarts the stack GC. */
+    uint64_t processes_moved;   /* To another job or rank. A reader that sums rollups has a copy. */
 };
 
 struct sql_parameter {
@@ -92,6 +93,9 @@ void database_script(struct store *store, const char *sql);
 
 void database_begin(struct store *store, enum store_mode mode);
 int database_end(struct store *store, struct error *err);
+
+/* Whether the store has neither failed nor been cancelled. Cancelling fails it. */
+bool database_may_continue(struct store *store);
 
 /*
  * Each records a failure unless one is recorded already: SQLite's last error, a given error,

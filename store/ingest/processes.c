@@ -16,6 +16,7 @@
 static void move_process(struct store *store, uint64_t id, int64_t job)
 {
     process_cache_forget(store, id);
+    store->processes_moved++;
     sqlite3_stmt *row =
         SELECT(store, "SELECT job, host, first_window_ns FROM raw_processes WHERE id = ?", INT(id));
     if (!database_next(store, row))

@@ -13,14 +13,6 @@
 #define PROFILE_STACKS_MAX 2000000
 #define BREAKDOWN_ROWS_MAX 2000000
 
-/* Whether the store has neither failed nor been cancelled. Cancelling fails it. */
-static bool may_continue(struct store *store)
-{
-    if (atomic_load(&store->cancelled))
-        database_fail_because(store, -ECANCELED, "", "the request was cancelled");
-    return !store->failure;
-}
-
 static void check_limit(struct store *store, size_t count, size_t limit, const char *things)
 {
     if (count > limit)
@@ -103,14 +95,14 @@ static void summarize(struct store *store, const struct read_plan *plan, struct 
     }
     CLEANUP(window_clear) struct window window = {0};
     /* Rollups come first, since a stack's ranks stay exact longest if they are added in order. */
-    for (size_t i = 0; i < plan->rollups.count && may_continue(store); i++) {
+    for (size_t i = 0; i < plan->rollups.count && database_may_continue(store); i++) {
         rollups_load(store, plan->rollups.items[i], summary);
         check_size(store, summary);
     }
-    for (size_t i = 0; i < plan->to_subtract.count && may_continue(store); i++)
+    for (size_t i = 0; i < plan->to_subtract.count && database_may_continue(store); i++)
         if (window_view(store, plan->to_subtract.items[i], &window))
             summary_subtract_samples(summary, &window, &plan->excluded_ranks);
-    for (size_t i = 0; i < plan->windows.count && may_continue(store); i++)
+    for (size_t i = 0; i < plan->windows.count && database_may_continue(store); i++)
         if (window_view(store, plan->windows.items[i], &window))
             add_window(&summing, &window);
 }
@@ -155,9 +147,9 @@ int store_read_profile(struct store *store, const struct profile_request *reques
         profile->steps = health_count_steps(store, plan.job, profile->start_ns, profile->end_ns);
     summary_clear(&summary);
     read_plan_free(&plan);
-    if (may_continue(store) && !stacks_load_all(store, profile))
+    if (database_may_continue(store) && !stacks_load_all(store, profile))
         database_fail_damaged(store, "a sampled stack is missing or altered");
-    may_continue(store); /* A cancelled load leaves stacks out. */
+    database_may_continue(store); /* A cancelled load leaves stacks out. */
     int rc = database_end(store, err);
     if (rc < 0) {
         profile_clear(profile);

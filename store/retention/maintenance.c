@@ -32,6 +32,9 @@ struct maintenance {
 
     struct rollup_cells due;
     struct index counts;
+    void (*sum)(void *context, struct rollup_task *task);
+    void *sum_context;
+    bool summing; /* The last cell in `due` is with `sum`. */
     struct window_merge window_merge;
     struct stack_gc stack_gc;
     bool has_garbage;
@@ -43,6 +46,7 @@ struct maintenance {
     bool rollup_failed;
     int64_t phase_cursor;
     uint64_t evicted_ns;
+    int log_frames_copied; /* By the last checkpoint that waited for readers in vain, or -1. */
 };
 
 static bool cooldown_is_over(const struct cooldown *cooldown, uint64_t now_ns)
@@ -60,6 +64,7 @@ struct maintenance *maintenance_new(struct store *store, struct store_limits lim
     uint64_t disk_bytes = limits.disk_bytes ? limits.disk_bytes : MAX_DISK_DEFAULT;
     struct maintenance *maintenance = NEW(struct maintenance);
     maintenance->store = store;
+    maintenance->log_frames_copied = -1;
     maintenance->retention_ns = limits.retention_ns ? limits.retention_ns : RETENTION_DEFAULT_NS;
     maintenance->log_bytes_max = MIN(disk_bytes / 8, LOG_BYTES_MAX);
     maintenance->file_bytes_max = disk_bytes - 2 * maintenance->log_bytes_max;
@@ -213,6 +218,12 @@ static bool shrink_file(struct maintenance *maintenance)
     return free_size(maintenance) < spare;
 }
 
+static void note_rolled(struct maintenance *maintenance, bool more_may_be_left)
+{
+    if (!more_may_be_left || maintenance->store->failure)
+        maintenance->due.count--;
+}
+
 static bool roll_up(struct maintenance *maintenance, uint64_t now_ns)
 {
     if (!maintenance->due.count && cooldown_is_over(&maintenance->rollup_search, now_ns)) {
@@ -222,12 +233,33 @@ static bool roll_up(struct maintenance *maintenance, uint64_t now_ns)
         maintenance->rollup_search =
             (struct cooldown){now_ns, MAX(SCAN_INTERVAL_NS, COOLDOWN_FACTOR * took_ns)};
     }
-    if (!maintenance->due.count)
+    if (!maintenance->due.count || maintenance->summing)
         return false;
-    if (!rollups_roll(maintenance->store, maintenance->due.items[maintenance->due.count - 1]) ||
-        maintenance->store->failure)
-        maintenance->due.count--;
+    struct rollup_cell cell = maintenance->due.items[maintenance->due.count - 1];
+    maintenance->summing = maintenance->sum;
+    if (maintenance->sum)
+        maintenance->sum(maintenance->sum_context, rollup_task_new(maintenance->store, cell));
+    else
+        note_rolled(maintenance, rollups_roll(maintenance->store, cell));
     return true;
+}
+
+void maintenance_delegate_rollups(struct maintenance *maintenance,
+                                  void (*sum)(void *context, struct rollup_task *task),
+                                  void *context)
+{
+    maintenance->sum = sum;
+    maintenance->sum_context = context;
+}
+
+int maintenance_finish_rollup(struct maintenance *maintenance, const struct rollup_task *task,
+                              struct error *err)
+{
+    maintenance->summing = false;
+    database_begin(maintenance->store, STORE_WRITE);
+    note_rolled(maintenance, rollups_finish(maintenance->store, task));
+    int rc = database_end(maintenance->store, err);
+    return rc < 0 ? rc : MAINTENANCE_BUSY;
 }
 
 /* Windows are merged at half of the retention, or as soon as they fill a third of the space. */
@@ -246,7 +278,8 @@ static bool merge_windows(struct maintenance *maintenance, uint64_t now_ns)
 
 /*
  * Overlapping readers would otherwise keep the write-ahead log from ever starting over. Waiting for
- * the readers holds up new batches, so this is done seldom while the disk limit leaves room.
+ * the readers holds up new batches, so this is done seldom while the disk limit leaves room, and
+ * only once for a long read: until that ends, no checkpoint gets further than the last one did.
  */
 static void restart_log_if_long(struct maintenance *maintenance, uint64_t now_ns)
 {
@@ -259,8 +292,13 @@ static void restart_log_if_long(struct maintenance *maintenance, uint64_t now_ns
         return;
     maintenance->log_restart = (struct cooldown){now_ns, LOG_COOLDOWN_NS};
     sqlite3 *db = maintenance->store->db;
+    int frames, copied;
+    sqlite3_wal_checkpoint_v2(db, NULL, SQLITE_CHECKPOINT_PASSIVE, &frames, &copied);
+    if (copied == maintenance->log_frames_copied && copied < frames)
+        return;
     sqlite3_busy_timeout(db, LOG_WAIT_MS);
-    sqlite3_wal_checkpoint_v2(db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+    int code = sqlite3_wal_checkpoint_v2(db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, &copied);
+    maintenance->log_frames_copied = code == SQLITE_BUSY ? copied : -1;
     sqlite3_busy_timeout(db, BUSY_WAIT_MS);
 }
 

@@ -24,12 +24,25 @@ enum maintenance_result {
 };
 
 struct maintenance;
+struct rollup_task;
 
 struct maintenance *maintenance_new(struct store *store, struct store_limits limits);
 void maintenance_free(struct maintenance *maintenance);
 
 /* Returns a maintenance_result or -errno. After a failure, the next steps try other work. */
 int maintenance_step(struct maintenance *maintenance, uint64_t now_ns, struct error *err);
+
+/*
+ * From now on, a step that finds a rollup due gives a task to `sum`, which takes it. The next task
+ * comes after that one has been through rollups_sum and maintenance_finish_rollup.
+ */
+void maintenance_delegate_rollups(struct maintenance *maintenance,
+                                  void (*sum)(void *context, struct rollup_task *task),
+                                  void *context);
+
+/* Returns MAINTENANCE_BUSY or -errno. The task stays the caller's. */
+int maintenance_finish_rollup(struct maintenance *maintenance, const struct rollup_task *task,
+                              struct error *err);
 
 /* Steps until the store is within its disk limit, for an owner with no loop to step it from. */
 int maintenance_make_room(struct maintenance *maintenance, uint64_t now_ns, struct error *err);

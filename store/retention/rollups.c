@@ -4,6 +4,8 @@
 #include "store/ingest/process_cache.h"
 #include "store/retention/watermarks.h"
 
+#include <string.h>
+
 #define WINDOWS_WORTH_ROLLING 32
 /* A cell is rolled up at this backlog even while it still fills, since every read decodes it. */
 #define BACKLOG_WINDOWS_MAX 1536
@@ -18,6 +20,25 @@ static const struct rollup_tier {
     {60 * SECOND, 120 * SECOND, false},
     {600 * SECOND, 3600 * SECOND, true},
     {3600 * SECOND, 12 * (3600 * SECOND), true},
+};
+
+struct encoded_rollup {
+    uint64_t start_ns, end_ns;
+    struct buffer blob;
+};
+
+struct summed_window {
+    int64_t id;
+    uint64_t end_ns;
+};
+
+struct rollup_task {
+    struct rollup_cell asked, cell; /* The second encloses the first. */
+    uint64_t processes_moved;       /* The writer's count when it made the task. */
+    bool failed;
+    struct row_ids parts; /* The rollups that the sums replace. */
+    ARRAY(struct summed_window) windows;
+    ARRAY(struct encoded_rollup) sums;
 };
 
 static const struct rollup_tier *tier_at(uint64_t time_ns, uint64_t now_ns)
@@ -88,14 +109,14 @@ void rollups_load(struct store *store, int64_t id, struct summary *summary)
 }
 
 /* Leaves the summary empty. */
-static void save_rollup(struct store *store, struct rollup_cell cell, struct summary *summary)
+static void encode_sum(struct rollup_task *task, struct summary *summary)
 {
-    CLEANUP(buffer_free) struct buffer blob = {0};
-    summary_encode(summary, &blob);
-    if (summary->end_ns)
-        EXECUTE(store, "INSERT INTO raw_rollups VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", INT(cell.job),
-                INT(cell.content), INT(cell.start_ns), INT(cell.span_ns), INT(summary->start_ns),
-                INT(summary->end_ns), BLOB(blob.data, blob.size));
+    if (summary->end_ns) {
+        struct encoded_rollup *sum = ARRAY_PUSH(&task->sums);
+        sum->start_ns = summary->start_ns;
+        sum->end_ns = summary->end_ns;
+        summary_encode(summary, &sum->blob);
+    }
     summary_clear(summary);
 }
 
@@ -134,52 +155,118 @@ static struct rollup_cell enclosing_cell(struct store *store, struct rollup_cell
     return cell;
 }
 
-static void merge_rollups(struct store *store, struct rollup_cell cell, struct summary *summary)
+static void find_parts(struct store *store, struct rollup_cell cell, struct row_ids *parts)
 {
-    struct row_ids parts = {0};
-    SELECT_IDS(store, &parts,
+    SELECT_IDS(store, parts,
                "SELECT id FROM raw_rollups"
                "  WHERE job = ? AND content = ? AND cell_ns BETWEEN ? AND ?",
                INT(cell.job), INT(cell.content), INT(cell.start_ns), cell_last_ns(cell));
-    for (size_t i = 0; i < parts.count; i++) {
-        rollups_load(store, parts.items[i], summary);
-        EXECUTE(store, "DELETE FROM raw_rollups WHERE id = ?", INT(parts.items[i]));
-        if (summary_size(summary) > ROLLUP_SIZE_MAX)
-            save_rollup(store, cell, summary);
+}
+
+static void sum_cell(struct store *store, struct rollup_task *task)
+{
+    struct rollup_cell cell = task->cell = enclosing_cell(store, task->asked);
+    struct summary summary = {0};
+    find_parts(store, cell, &task->parts);
+    for (size_t i = 0; i < task->parts.count && database_may_continue(store); i++) {
+        rollups_load(store, task->parts.items[i], &summary);
+        if (summary_size(&summary) > ROLLUP_SIZE_MAX)
+            encode_sum(task, &summary);
     }
-    free(parts.items);
+    sqlite3_stmt *row = SELECT(store,
+                               "SELECT id, end_ns FROM raw_backlog WHERE job = ? AND content = ?"
+                               "  AND end_ns BETWEEN ? AND ? ORDER BY first_rank LIMIT ?",
+                               INT(cell.job), INT(cell.content), INT(cell.start_ns),
+                               cell_last_ns(cell), INT(WINDOWS_PER_ROLL));
+    CLEANUP(window_clear) struct window window = {0};
+    while (database_may_continue(store) && database_next(store, row) &&
+           window_view(store, column_int(row, 0), &window)) {
+        if (window.end_ns != column_uint(row, 1))
+            database_fail_damaged(store, "a window's time was altered");
+        *ARRAY_PUSH(&task->windows) = (struct summed_window){column_int(row, 0), window.end_ns};
+        CLEANUP(index_free) struct index ranks = {0};
+        find_ranks(store, cell.job, &window, &ranks);
+        summary_add_window(&summary, &window, &ranks);
+        if (summary_size(&summary) > ROLLUP_SIZE_MAX)
+            encode_sum(task, &summary);
+    }
+    sqlite3_reset(row);
+    encode_sum(task, &summary);
+}
+
+static bool store_sums(struct store *store, const struct rollup_task *task)
+{
+    struct rollup_cell cell = task->cell;
+    ARRAY_EACH (id, &task->parts)
+        EXECUTE(store, "DELETE FROM raw_rollups WHERE id = ?", INT(*id));
+    ARRAY_EACH (window, &task->windows)
+        EXECUTE(store,
+                "DELETE FROM raw_backlog WHERE job = ? AND content = ? AND end_ns = ? AND id = ?",
+                INT(cell.job), INT(cell.content), INT(window->end_ns), INT(window->id));
+    ARRAY_EACH (sum, &task->sums)
+        EXECUTE(store, "INSERT INTO raw_rollups VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", INT(cell.job),
+                INT(cell.content), INT(cell.start_ns), INT(cell.span_ns), INT(sum->start_ns),
+                INT(sum->end_ns), BLOB(sum->blob.data, sum->blob.size));
+    return task->windows.count == WINDOWS_PER_ROLL;
+}
+
+struct rollup_task *rollup_task_new(const struct store *store, struct rollup_cell cell)
+{
+    struct rollup_task *task = NEW(struct rollup_task);
+    task->asked = cell;
+    task->processes_moved = store->processes_moved;
+    return task;
+}
+
+void rollup_task_free(struct rollup_task *task)
+{
+    ARRAY_EACH (sum, &task->sums)
+        buffer_free(&sum->blob);
+    free(task->sums.items);
+    free(task->windows.items);
+    free(task->parts.items);
+    free(task);
 }
 
 bool rollups_roll(struct store *store, struct rollup_cell cell)
 {
-    cell = enclosing_cell(store, cell);
-    struct summary summary = {0};
-    merge_rollups(store, cell, &summary);
-    struct row_ids backlog = {0};
-    SELECT_IDS(store, &backlog,
-               "SELECT id FROM raw_backlog WHERE job = ? AND content = ?"
-               "  AND end_ns BETWEEN ? AND ? ORDER BY first_rank LIMIT ?",
-               INT(cell.job), INT(cell.content), INT(cell.start_ns), cell_last_ns(cell),
-               INT(WINDOWS_PER_ROLL));
-    CLEANUP(window_clear) struct window window = {0};
-    for (size_t i = 0; i < backlog.count; i++) {
-        if (!window_view(store, backlog.items[i], &window))
-            break;
-        struct index ranks = {0};
-        find_ranks(store, cell.job, &window, &ranks);
-        summary_add_window(&summary, &window, &ranks);
-        index_free(&ranks);
-        EXECUTE(store,
-                "DELETE FROM raw_backlog WHERE job = ? AND content = ? AND end_ns = ? AND id = ?",
-                INT(cell.job), INT(cell.content), INT(window.end_ns), INT(backlog.items[i]));
-        if (!sqlite3_changes(store->db))
-            database_fail_damaged(store, "a window's time was altered");
-        if (summary_size(&summary) > ROLLUP_SIZE_MAX)
-            save_rollup(store, cell, &summary);
-    }
-    save_rollup(store, cell, &summary);
-    free(backlog.items);
-    return backlog.count == WINDOWS_PER_ROLL;
+    struct rollup_task *task = rollup_task_new(store, cell);
+    sum_cell(store, task);
+    bool more = store_sums(store, task);
+    rollup_task_free(task);
+    return more;
+}
+
+void rollups_sum(struct store *reader, struct rollup_task *task)
+{
+    if (reader->processes_moved != task->processes_moved)
+        process_cache_clear(reader);
+    reader->processes_moved = task->processes_moved;
+    database_begin(reader, STORE_READ);
+    sum_cell(reader, task);
+    task->failed = database_end(reader, NULL) < 0;
+}
+
+static bool is_current(struct store *store, const struct rollup_task *task)
+{
+    struct rollup_cell cell = task->cell;
+    struct row_ids parts = {0};
+    find_parts(store, cell, &parts);
+    bool current = !task->failed && task->processes_moved == store->processes_moved &&
+                   enclosing_cell(store, cell).span_ns == cell.span_ns &&
+                   parts.count == task->parts.count &&
+                   (!parts.count ||
+                    !memcmp(parts.items, task->parts.items, parts.count * sizeof(*parts.items)));
+    free(parts.items);
+    ARRAY_EACH (window, &task->windows)
+        current = current &&
+                  window_is_in_backlog(store, cell.job, cell.content, window->end_ns, window->id);
+    return current;
+}
+
+bool rollups_finish(struct store *store, const struct rollup_task *task)
+{
+    return is_current(store, task) ? store_sums(store, task) : rollups_roll(store, task->asked);
 }
 
 bool rollups_roll_before(struct store *store, uint64_t until_ns, uint64_t now_ns)

@@ -31,6 +31,16 @@ void rollups_find_due(struct store *store, uint64_t now_ns, struct index *counts
 /* Merges a cell's rollups and a bounded part of its backlog. Returns whether more may be left. */
 bool rollups_roll(struct store *store, struct rollup_cell cell);
 
+/* The same work in three parts, of which a reading handle on another thread does the largest. */
+struct rollup_task;
+
+struct rollup_task *rollup_task_new(const struct store *store, struct rollup_cell cell);
+void rollups_sum(struct store *reader, struct rollup_task *task);
+
+/* If what the task summed has changed since, or it failed, this does the work again itself. */
+bool rollups_finish(struct store *store, const struct rollup_task *task);
+void rollup_task_free(struct rollup_task *task);
+
 /* Rolls up one cell with a backlog that ends before `until_ns`. Returns false if there is none. */
 bool rollups_roll_before(struct store *store, uint64_t until_ns, uint64_t now_ns);
 

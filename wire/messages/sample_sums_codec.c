@@ -17,19 +17,20 @@ static struct amount read_amount(struct cursor *in)
 }
 
 /* A count of 0 means that only the lowest and the highest rank follow. */
-static void append_ranks(struct buffer *out, const struct stack_sum *stack)
+static void append_ranks(struct buffer *out, const struct sample_sums *sums,
+                         const struct stack_sum *stack)
 {
-    size_t count = stack->ranks.ranges.count;
-    const struct rank_range *ranges = count ? stack->ranks.ranges.items : &stack->hull;
-    varint_append(out, count);
+    struct rank_range ranges[STACK_RANGES_MAX];
+    size_t count = sample_sums_ranges(sums, stack, ranges);
+    varint_append(out, stack->widened ? 0 : count);
     int32_t at = 0;
-    for (size_t i = 0; i < MAX(count, 1); at = ranges[i++].last) {
+    for (size_t i = 0; i < count; at = ranges[i++].last) {
         varint_append(out, (uint32_t)(ranges[i].first - at));
         varint_append(out, (uint32_t)(ranges[i].last - ranges[i].first));
     }
 }
 
-static void read_ranks(struct cursor *in, struct stack_sum *stack)
+static void read_ranks(struct cursor *in, struct sample_sums *sums, struct stack_sum *stack)
 {
     uint64_t count = varint_read(in), at = 0;
     for (uint64_t i = 0; i < MAX(count, 1) && !in->failed; i++) {
@@ -38,7 +39,8 @@ static void read_ranks(struct cursor *in, struct stack_sum *stack)
         if (first > at || at > RANK_MAX)
             in->failed = true;
         else
-            sample_sums_note_ranks(stack, (struct rank_range){(int32_t)first, (int32_t)at}, !count);
+            sample_sums_note_ranks(sums, stack, (struct rank_range){(int32_t)first, (int32_t)at},
+                                   !count);
     }
 }
 
@@ -65,7 +67,7 @@ void pack_sample_sums(struct buffer *out, const struct sample_sums *sums)
     ARRAY_EACH (stack, &sums->stacks) {
         buffer_append(&plain, &stack->id, sizeof(stack->id));
         append_amount(&plain, stack->amount);
-        append_ranks(&plain, stack);
+        append_ranks(&plain, sums, stack);
     }
     pack_compressed(out, &plain);
     int64_t rank = 0;
@@ -83,7 +85,7 @@ void unpack_sample_sums(struct record *in, struct sample_sums *sums)
     struct cursor numbers = unpack_compressed(&fields, &plain);
     while (cursor_left(&numbers)) {
         uint64_t id = cursor_uint(&numbers, sizeof(id));
-        read_ranks(&numbers, sample_sums_add_stack(sums, id, read_amount(&numbers)));
+        read_ranks(&numbers, sums, sample_sums_add_stack(sums, id, read_amount(&numbers)));
     }
     record_require(in, !numbers.failed);
     numbers = unpack_compressed(&fields, &plain);

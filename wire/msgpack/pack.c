@@ -83,7 +83,10 @@ void document_compress(struct buffer *plain, size_t noise, struct buffer *out)
 
 static uint64_t big_endian(struct cursor *in, unsigned size)
 {
-    return __builtin_bswap64(cursor_uint(in, size)) >> (64 - 8 * size);
+    uint64_t value = 0;
+    while (size--)
+        value = value << 8 | cursor_u8(in);
+    return value;
 }
 
 /* Steps over one value's header and body, and returns how many values it contains. */
@@ -122,6 +125,12 @@ static bool is_well_formed(const void *bytes, size_t size)
     uint64_t left[UNPACK_DEPTH_MAX + 1] = {1};
     size_t depth = 0;
     for (size_t values = 0; values < UNPACK_VALUES_MAX && !in.failed; values++) {
+        /* Most values are small numbers, of one byte each. */
+        while (left[depth] > 1 && in.at < size && in.data[in.at] < 0x80) {
+            in.at++;
+            left[depth]--;
+            values++;
+        }
         uint64_t children = scan_value(&in);
         left[depth]--;
         if (children && depth == UNPACK_DEPTH_MAX)
@@ -131,7 +140,7 @@ static bool is_well_formed(const void *bytes, size_t size)
         while (depth && !left[depth])
             depth--;
         if (!depth)
-            return !in.failed && !cursor_left(&in);
+            return !in.failed && !cursor_left(&in) && values < UNPACK_VALUES_MAX;
     }
     return false;
 }

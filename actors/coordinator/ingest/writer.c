@@ -1,5 +1,7 @@
 #include "actors/coordinator/ingest/writer.h"
 
+#include "actors/coordinator/ingest/delivery.h"
+#include "actors/coordinator/ingest/rollup_actor.h"
 #include "actors/coordinator/messages.h"
 #include "base/clock.h"
 #include "base/hash.h"
@@ -11,7 +13,7 @@
 #include "store/dumps/dumps.h"
 #include "store/health/evidence.h"
 #include "store/markers/markers.h"
-#include "wire/messages/batch_codec.h"
+#include "wire/messages/codecs.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -26,8 +28,7 @@
 #define GROUP_WAIT_MS_MAX 250
 #define GROUP_BYTES_MAX (4 * MIB)
 #define HELD_BATCHES 256
-#define HELD_ROWS_MAX 8192
-#define HELD_BYTES_MAX (256 * KIB) /* As sent. */
+#define HELD_BYTES_MAX (512 * KIB) /* Of each, decoded. */
 
 /* A decoded batch that is about to come again, with its stacks. */
 struct held_batch {
@@ -44,13 +45,15 @@ struct pending_ack {
 struct writer {
     struct actor *actor, *hub;
     struct store *store;
+    struct decoders *decoders;
+    struct rollup_actor *rollups;
     atomic_bool failing;
     _Atomic uint64_t turned_ns; /* When its loop last came round. */
 
     struct held_batch held[HELD_BATCHES];
     size_t next_held;
 
-    /* Batches gather, and are then stored in one go: with warm caches, and with one commit. */
+    /* Batches are decoded while they gather, and are then stored in one go, with one commit. */
     ARRAY(struct delivery *) gathered;
     bool grouping, group_wrote;
     ARRAY(struct pending_ack) pending;
@@ -69,26 +72,14 @@ struct writer {
     uint64_t next_mesh_rank;
 };
 
-struct delivery {
-    uint64_t peer;
-    struct stored_agent from;
-    size_t body_size, definitions_size, rules_size; /* They lie in `bytes`, in this order. */
-    char bytes[];
-};
-
 int writer_offer(struct actor *writer, uint64_t peer, const struct stored_agent *from,
                  const struct packet *batch, const char *wait_frames)
 {
-    size_t rules_size = strlen(wait_frames);
-    size_t size = sizeof(struct delivery) + batch->body.size + batch->extra.size + rules_size;
-    struct delivery *delivery = xrealloc(NULL, 1, size);
-    *delivery = (struct delivery){peer, *from, batch->body.size, batch->extra.size, rules_size};
-    char *end = mempcpy(delivery->bytes, batch->body.data, batch->body.size);
-    end = mempcpy(end, batch->extra.data, batch->extra.size);
-    mempcpy(end, wait_frames, rules_size);
-    return actor_post(
-        writer, (struct message){
-                    .type = WRITER_INGEST, .payload = delivery, .destroy = free, .bytes = size});
+    struct delivery *delivery = delivery_new(peer, from, batch, wait_frames);
+    return actor_post(writer, (struct message){.type = WRITER_INGEST,
+                                               .payload = delivery,
+                                               .destroy = free,
+                                               .bytes = delivery_size(delivery)});
 }
 
 /*
@@ -102,8 +93,14 @@ static void assign_mesh_rank(struct writer *writer, const char *host, struct pro
     daemon->rank = (int32_t)MIN(index_get(&writer->mesh_ranks, key) - 1, RANK_MAX);
 }
 
-static struct batch *take_held(struct writer *writer, uint64_t digest)
+static uint64_t digest_of(const struct delivery *delivery)
 {
+    return hash_bytes(delivery->from.id, delivery->body.data, delivery->body.size);
+}
+
+static struct batch *take_held(struct writer *writer, const struct delivery *delivery)
+{
+    uint64_t digest = digest_of(delivery);
     for (struct held_batch *held = writer->held; held < writer->held + HELD_BATCHES; held++) {
         struct batch *batch = held->batch;
         if (batch && held->digest == digest) {
@@ -114,41 +111,28 @@ static struct batch *take_held(struct writer *writer, uint64_t digest)
     return NULL;
 }
 
-static void hold(struct writer *writer, uint64_t digest, struct batch *batch)
+static void hold(struct writer *writer, const struct delivery *delivery)
 {
     struct held_batch *held = &writer->held[writer->next_held++ % HELD_BATCHES];
     batch_free(held->batch);
-    *held = (struct held_batch){digest, batch};
+    *held = (struct held_batch){digest_of(delivery), delivery->batch};
 }
 
-static int store_delivery(struct writer *writer, const struct delivery *delivery,
+static int store_delivery(struct writer *writer, struct delivery *delivery,
                           struct stack_ids *missing, struct error *err)
 {
-    struct span definitions = {delivery->bytes + delivery->body_size, delivery->definitions_size};
-    uint64_t digest = hash_bytes(delivery->from.id, delivery->bytes, delivery->body_size);
-    struct batch *batch = take_held(writer, digest);
-    int rc = 0;
-    if (!batch) {
-        batch = NEW(struct batch);
-        rc = batch_view((struct span){delivery->bytes, delivery->body_size}, batch);
-    }
-    if (rc == 0 && definitions.size)
-        rc = definitions_decode(definitions, &batch->dictionary);
+    decoders_finish(writer->decoders, delivery);
+    struct batch *batch = delivery->batch;
     ARRAY_EACH (process, &batch->processes)
         if (process->process.id == delivery->from.id)
             assign_mesh_rank(writer, delivery->from.host, &process->process);
-    if (rc < 0)
-        fail_because(err, rc, "it is malformed or past the protocol's limits");
-    else
-        rc = store_ingest(writer->store, &delivery->from, batch, missing, err);
-    if (rc == INGEST_STORED && delivery->rules_size)
-        rc = store_add_wait_frames(writer->store, delivery->from.id,
-                                   delivery->bytes + delivery->body_size +
-                                       delivery->definitions_size,
-                                   delivery->rules_size, err);
-    if (rc == INGEST_NEEDS_STACKS && delivery->body_size <= HELD_BYTES_MAX &&
-        batch->samples.count + batch->series.count + batch->events.count <= HELD_ROWS_MAX)
-        hold(writer, digest, batch);
+    int rc = delivery->problem ? fail_because(err, -EBADMSG, "%s", delivery->problem)
+                               : store_ingest(writer->store, &delivery->from, batch, missing, err);
+    if (rc == INGEST_STORED && delivery->rules.size)
+        rc = store_add_wait_frames(writer->store, delivery->from.id, delivery->rules.data,
+                                   delivery->rules.size, err);
+    if (rc == INGEST_NEEDS_STACKS && batch_memory_bytes(batch) <= HELD_BYTES_MAX)
+        hold(writer, delivery);
     else
         batch_free(batch);
     return rc;
@@ -238,7 +222,7 @@ static void end_group(struct writer *writer)
         run_maintenance(writer);
 }
 
-static void ingest(struct writer *writer, const struct delivery *delivery)
+static void ingest(struct writer *writer, struct delivery *delivery)
 {
     if (!writer->grouping)
         store_group_begin(writer->store);
@@ -297,8 +281,11 @@ static void gather(struct writer *writer, struct message *message)
 {
     if (!writer->gathered.count)
         uv_timer_start(&writer->commit, on_commit_due, writer->group_wait_ms, 0);
-    *ARRAY_PUSH(&writer->gathered) = message->payload;
+    struct delivery *delivery = *ARRAY_PUSH(&writer->gathered) = message->payload;
     message->payload = NULL;
+    if (delivery->definitions.size)
+        delivery->batch = take_held(writer, delivery);
+    decoders_begin(writer->decoders, delivery);
     writer->group_bytes += message->bytes;
     if (writer->group_bytes >= writer->group_bytes_max)
         commit(writer);
@@ -324,6 +311,13 @@ static int handle(void *state, struct message *message, struct error *err)
         gather(writer, message);
         return 0;
     }
+    if (message->type == WRITER_ROLLUP_SUMMED) {
+        struct error why = {0};
+        note_maintenance(
+            writer, maintenance_finish_rollup(writer->maintenance, message->payload, &why), &why);
+        uv_timer_start(&writer->maintenance_due, on_maintenance_due, 1, 0);
+        return 0;
+    }
     commit(writer);
     if (message->type == WRITER_SAVE_BOOKMARK) {
         struct error why; /* The next one makes up for it. */
@@ -340,7 +334,6 @@ static int handle(void *state, struct message *message, struct error *err)
     } else if (message->type == WRITER_WRITE_TASK) {
         const struct write_task *write_task = sync_call->request;
         sync_call->rc = write_task->run(writer->store, write_task->argument, &sync_call->error);
-
     } else {
         const struct span *import = sync_call->request;
         sync_call->rc = (message->type == WRITER_IMPORT ? store_import : store_import_events)(
@@ -438,13 +431,20 @@ struct actor *writer_actor(struct writer *writer)
 int writer_start(struct writer *writer, struct actor *hub, struct error *err)
 {
     writer->hub = hub;
-    return actor_start(writer->actor, err);
+    int rc = decoders_start(&writer->decoders, err);
+    if (rc == 0)
+        rc = rollup_actor_start(writer->store, writer->actor, &writer->rollups, err);
+    maintenance_delegate_rollups(writer->maintenance, rollup_actor_sum, writer->rollups);
+    return rc < 0 ? rc : actor_start(writer->actor, err);
 }
 
 void writer_free(struct writer *writer)
 {
     if (!writer)
         return;
+    actor_stop(writer->actor);
+    decoders_free(writer->decoders);
+    rollup_actor_free(writer->rollups);
     actor_free(writer->actor);
     for (size_t i = 0; i < HELD_BATCHES; i++)
         batch_free(writer->held[i].batch);

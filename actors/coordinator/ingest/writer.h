@@ -1,7 +1,8 @@
 /*
  * The store's only writer. It gives each batch one reply, and an ACK only after the commit, which
  * batches that arrive together share. A batch that cannot be stored just now stays with its agent,
- * which tries again. Between commits it rolls up and deletes old data.
+ * which tries again. Between commits it stores rollups and deletes old data. Its own actors decode
+ * the batches and sum the rollups.
  */
 #pragma once
 

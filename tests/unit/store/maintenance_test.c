@@ -446,7 +446,8 @@ TEST(in_a_large_job_ranks_that_merely_chanced_on_a_stack_widen_sooner)
         struct sample_sums_row rows[] = {{&sums, 1, {1, 1}, 500 * i}, {&sums, 2, {2, 2}, 500 * i}};
         sample_sums_add_rows(rows, LENGTH(rows));
         assert_int_equal(sums.stacks.items[0].widened, i >= SPARSE_RANGES_MAX);
-        assert_int_equal(rankset_count(&sums.stacks.items[1].ranks), i + 1);
+        struct rank_range ranges[STACK_RANGES_MAX];
+        assert_int_equal(sample_sums_ranges(&sums, &sums.stacks.items[1], ranges), i + 1);
     }
     sample_sums_clear(&sums);
 }
