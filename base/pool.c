@@ -25,6 +25,17 @@ void *pool_take(struct pool *pool, size_t size)
     return pool->next - size;
 }
 
+void pool_adopt(struct pool *pool, struct pool *from)
+{
+    for (struct pool_block *block = from->blocks, *older; block; block = older) {
+        older = block->older;
+        block->older = pool->blocks;
+        pool->blocks = block;
+    }
+    pool->bytes += from->bytes;
+    *from = (struct pool){0};
+}
+
 void pool_free(struct pool *pool)
 {
     for (struct pool_block *block = pool->blocks, *older; block; block = older) {

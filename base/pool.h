@@ -11,4 +11,7 @@ struct pool {
 
 /* Returns uninitialised memory, aligned to 8 bytes. */
 void *pool_take(struct pool *pool, size_t size) __attribute__((returns_nonnull));
+
+/* Moves all that `from` holds into `pool`. */
+void pool_adopt(struct pool *pool, struct pool *from);
 void pool_free(struct pool *pool);

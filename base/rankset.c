@@ -51,6 +51,8 @@ void rankset_add(struct rankset *set, int32_t rank)
 
 void rankset_add_all(struct rankset *set, const struct rankset *other)
 {
+    if (!set->ranges.items && other->ranges.count)
+        ARRAY_RESERVE(&set->ranges, other->ranges.count);
     ARRAY_EACH (range, &other->ranges)
         rankset_add_range(set, range->first, range->last);
 }

@@ -112,17 +112,23 @@ void markers_add_point(struct marker_list *list, const struct timeline_event *ev
         };
 }
 
+void phase_path_append(struct buffer *out, const char *path)
+{
+    for (const char *end; (end = strchr(path, PATH_SEPARATOR)); path = end + 1) {
+        buffer_append(out, path, (size_t)(end - path));
+        buffer_puts(out, " / ");
+    }
+    buffer_puts(out, path);
+}
+
 struct marker *markers_add_phase(struct marker_list *list, const struct timeline_event *enter,
                                  int64_t end_ns)
 {
     struct buffer label = {0};
-    buffer_printf(&label, "%s: ", marker_traits[MARKER_PHASE].default_label);
-    for (const char *at = enter->scope.path; *at; at++) {
-        if (*at == PATH_SEPARATOR)
-            buffer_puts(&label, " / ");
-        else
-            buffer_putc(&label, *at);
-    }
+    buffer_reserve(&label, 2 * strlen(enter->scope.path) + 16);
+    buffer_puts(&label, marker_traits[MARKER_PHASE].default_label);
+    buffer_puts(&label, ": ");
+    phase_path_append(&label, enter->scope.path);
     struct marker *marker = ARRAY_PUSH(&list->markers);
     *marker = (struct marker){.type = MARKER_PHASE,
                               .identity = identity_copy(&enter->identity),

@@ -98,3 +98,6 @@ void marker_list_clear(struct marker_list *list);
 
 /* A copy without the white space, as Python defines it, at either end. NULL gives "". */
 char *label_trim(const char *text);
+
+/* Appends the names in a path of phases, joined by " / ". */
+void phase_path_append(struct buffer *out, const char *path);

@@ -36,6 +36,8 @@ static void add_profile(struct calltree_builder *builder, const struct profile *
         labels[i] = intern_label(builder, dictionary->frames.items[i]);
     CLEANUP_FREE uint32_t *calls =
         xcalloc(dictionary->stacks.count + 1, sizeof(*calls)); /* By position + 1. */
+    ARRAY_RESERVE(&builder->tree.calls, dictionary->stacks.count);
+    index_reserve(&builder->calls, builder->tree.calls.capacity);
     for (size_t i = 0; i < dictionary->stacks.count; i++) {
         const struct stack *stack = &dictionary->stacks.items[i];
         calls[i + 1] = intern_call(builder, calls[stack->parent], labels[stack->frame]);

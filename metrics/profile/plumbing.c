@@ -91,7 +91,7 @@ static bool is_plumbing(const struct frame *frame, bool leads_to_python)
     static _Thread_local struct {
         uint64_t id;
         bool machinery, cause;
-    } known[256];
+    } known[1024];
     size_t slot = frame->id % LENGTH(known);
     if (known[slot].id != frame->id) {
         known[slot].id = frame->id;

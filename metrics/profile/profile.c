@@ -130,6 +130,8 @@ static void rewrite_stacks(struct profile *profile,
     struct stack_folding folding = {from, &folded.dictionary,
                                     xcalloc(from->stacks.count + 1, sizeof(bool)),
                                     xcalloc(from->stacks.count + 1, sizeof(uint64_t))};
+    index_reserve(&folded.stack_positions, profile->stacks.count);
+    index_reserve(&folded.dictionary.stack_positions, from->stacks.count);
     for (size_t i = 0; i < from->stacks.count; i++)
         folding.has_python[i + 1] =
             folding.has_python[from->stacks.items[i].parent] ||

@@ -20,6 +20,7 @@ struct profile_tables profile_tables_new(const struct dictionary *dictionary)
     struct profile_tables tables = {
         .dictionary = dictionary,
         .frame_locations = xcalloc(dictionary->frames.count + 1, sizeof(int32_t)),
+        .known_paths = xcalloc(dictionary->stacks.count + 1, sizeof(struct table_stack)),
     };
     *ARRAY_PUSH(&tables.strings) = "";
     (void)ARRAY_PUSH(&tables.mappings);
@@ -67,25 +68,36 @@ static int32_t location_of(struct profile_tables *tables, const struct frame *fr
     return INTERN(locations, hash_bytes(LOCATIONS, &location, sizeof(location)), location);
 }
 
+/* A caller's path is the end of its callee's, so a walk stops at the first that is known. */
 static int32_t add_stack(struct profile_tables *tables, const struct stack *stack)
 {
     const struct dictionary *dictionary = tables->dictionary;
-    int32_t path[STACK_DEPTH_MAX];
-    size_t depth = 0;
-    for (; stack && depth < STACK_DEPTH_MAX; depth++) {
-        int32_t *location = &tables->frame_locations[stack->frame];
-        if (!*location)
-            *location = location_of(tables, dictionary->frames.items[stack->frame]);
-        path[depth] = *location;
-        stack = stack->parent ? &dictionary->stacks.items[stack->parent - 1] : NULL;
+    uint32_t walked[STACK_DEPTH_MAX], at = (uint32_t)(stack - dictionary->stacks.items) + 1;
+    size_t count = 0;
+    for (; at && !tables->known_paths[at].depth && count < STACK_DEPTH_MAX; count++) {
+        walked[count] = at;
+        at = dictionary->stacks.items[at - 1].parent;
     }
+    struct table_stack callers = tables->known_paths[at];
+    struct table_stack added = {(uint32_t)tables->paths.count, (uint32_t)count + callers.depth};
+    if (tables->paths.capacity - tables->paths.count < added.depth)
+        ARRAY_RESERVE(&tables->paths, tables->paths.count + added.depth);
+    int32_t *path = tables->paths.items + added.first;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t frame = dictionary->stacks.items[walked[i] - 1].frame;
+        if (!tables->frame_locations[frame])
+            tables->frame_locations[frame] = location_of(tables, dictionary->frames.items[frame]);
+        path[i] = tables->frame_locations[frame];
+    }
+    memcpy(path + count, tables->paths.items + callers.first, callers.depth * sizeof(*path));
+
     /* Frames can differ in what no table holds, so two ids can be one stack here. */
-    struct table_stack added = {tables->paths.count, depth};
-    size_t known = tables->stacks.count;
-    int32_t at = INTERN(stacks, hash_bytes(STACKS, path, depth * sizeof(*path)), added);
-    for (size_t i = 0; (size_t)at == known && i < depth; i++)
-        *ARRAY_PUSH(&tables->paths) = path[i];
-    return at;
+    int32_t position = INTERN(stacks, hash_bytes(STACKS, path, added.depth * sizeof(*path)), added);
+    struct table_stack kept = tables->stacks.items[position];
+    tables->paths.count += kept.first == added.first ? added.depth : 0;
+    for (uint32_t i = 0; i < count; i++)
+        tables->known_paths[walked[i]] = (struct table_stack){kept.first + i, kept.depth - i};
+    return position;
 }
 
 int32_t profile_tables_stack(struct profile_tables *tables, uint64_t stack_id)
@@ -108,6 +120,7 @@ void profile_tables_free(struct profile_tables *tables)
     free(tables->stacks.items);
     free(tables->paths.items);
     free(tables->frame_locations);
+    free(tables->known_paths);
     index_free(&tables->stacks_by_id);
     index_free(&tables->positions);
 }

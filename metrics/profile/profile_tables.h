@@ -21,7 +21,7 @@ struct table_location {
 };
 
 struct table_stack {
-    size_t first, depth; /* In `paths`. */
+    uint32_t first, depth; /* In `paths`. */
 };
 
 struct profile_tables {
@@ -33,7 +33,8 @@ struct profile_tables {
     ARRAY(int32_t) paths; /* The locations of each stack, leaf first. */
 
     const struct dictionary *dictionary;
-    int32_t *frame_locations;             /* By position in the dictionary. */
+    int32_t *frame_locations;        /* By position in the dictionary. */
+    struct table_stack *known_paths; /* By a stack's position there plus one. Zeroed if unknown. */
     struct index stacks_by_id, positions; /* The second by a hash of table and content. */
 };
 

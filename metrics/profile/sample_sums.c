@@ -104,19 +104,31 @@ size_t sample_sums_ranges(const struct sample_sums *sums, const struct stack_sum
     return stack->range_count;
 }
 
+static inline __attribute__((always_inline)) void prefetch_entry(const struct sample_sums *sums,
+                                                                 uint64_t id)
+{
+    uint64_t position = index_get(&sums->stack_positions, id);
+    if (position) {
+        __builtin_prefetch(&sums->stacks.items[position - 1].amount);
+        __builtin_prefetch(&sums->stacks.items[position - 1].widened);
+    }
+}
+
+void sample_sums_prefetch(const struct sample_sums *sums, const uint64_t *ids, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        index_prefetch(&sums->stack_positions, ids[i]);
+    for (size_t i = 0; i < count; i++)
+        prefetch_entry(sums, ids[i]);
+}
+
 void sample_sums_add_rows(const struct sample_sums_row *rows, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         if (i + 2 * AHEAD < count)
             index_prefetch(&rows[i + 2 * AHEAD].sums->stack_positions, rows[i + 2 * AHEAD].id);
-        if (i + AHEAD < count) {
-            const struct sample_sums *sums = rows[i + AHEAD].sums;
-            uint64_t position = index_get(&sums->stack_positions, rows[i + AHEAD].id);
-            if (position) {
-                __builtin_prefetch(&sums->stacks.items[position - 1].amount);
-                __builtin_prefetch(&sums->stacks.items[position - 1].widened);
-            }
-        }
+        if (i + AHEAD < count)
+            prefetch_entry(rows[i + AHEAD].sums, rows[i + AHEAD].id);
         struct stack_sum *stack = sample_sums_add_stack(rows[i].sums, rows[i].id, rows[i].amount);
         if (rows[i].rank >= 0)
             sample_sums_note_ranks(rows[i].sums, stack,

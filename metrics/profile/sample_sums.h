@@ -54,6 +54,9 @@ struct stack_sum *sample_sums_add_stack(struct sample_sums *sums, uint64_t id,
                                         struct amount amount);
 void sample_sums_add_rank(struct sample_sums *sums, int32_t rank, struct amount amount);
 
+/* Prefetches the entries of stacks that are about to be added. */
+void sample_sums_prefetch(const struct sample_sums *sums, const uint64_t *ids, size_t count);
+
 struct sample_sums_row {
     struct sample_sums *sums;
     uint64_t id;

@@ -63,6 +63,7 @@ void stack_cache_clear(struct stack_cache *cache);
 
 struct series_sources {
     ARRAY(struct source_series) sources;
+    struct pool pool; /* Holds what the series point to. */
     size_t row_count;
 };
 

@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <string.h>
 
+#define PREFETCH_ROWS 12
 #define CACHED_STACKS_MAX 1000000 /* Callers count too. This many take about 130 MB. */
 
 /* One read by a follower, in a transaction of its own. */
@@ -45,6 +46,7 @@ static void move_rows(struct window *from, struct window *to)
     ARRAY_EACH (series, &from->series)
         *ARRAY_PUSH(&to->series) = *series;
     from->series.count = 0;
+    pool_adopt(&to->pool, &from->pool);
 }
 
 /* The window as it arrived, with the parts that have since gone to other jobs. */
@@ -53,9 +55,9 @@ static bool load_with_moved_rows(struct store *store, int64_t id, struct window 
     struct row_ids parts = {0};
     CLEANUP(window_clear) struct window part = {0};
     SELECT_IDS(store, &parts, "SELECT id FROM raw_windows WHERE origin = ?", INT(id));
-    bool loaded = window_load(store, id, window);
+    bool loaded = window_view(store, id, window);
     for (size_t i = 0; loaded && i < parts.count; i++)
-        if ((loaded = window_load(store, parts.items[i], &part)))
+        if ((loaded = window_view(store, parts.items[i], &part)))
             move_rows(&part, window);
     free(parts.items);
     return loaded;
@@ -237,6 +239,8 @@ static void add_samples(struct follow_pass *pass, struct stack_cache *stacks, st
             process->lost_samples += loss->samples;
     }
     ARRAY_EACH (sample, &window->samples) {
+        if (window->samples.items + window->samples.count - sample > PREFETCH_ROWS)
+            index_prefetch(&stacks->folded_ids, sample[PREFETCH_ROWS].stack_id);
         const struct breakdown_target *target = &targets[sample->thread];
         uint64_t value = sample->origin == ORIGIN_CPU ? sample->count : sample->ns;
         if (target->process)
@@ -287,9 +291,10 @@ static void move_series(struct follow_pass *pass, struct series_sources *out)
             current->source = *source;
         }
         *ARRAY_PUSH(&current->series) = *series;
-        *series = (struct series){0};
         out->row_count++;
     }
+    window->series.count = 0;
+    pool_adopt(&out->pool, &window->pool);
 }
 
 int store_follow_series(struct store *store, struct follower *follower, size_t rows,
@@ -307,11 +312,9 @@ int store_follow_series(struct store *store, struct follower *follower, size_t r
 
 void series_sources_clear(struct series_sources *set)
 {
-    ARRAY_EACH (source, &set->sources) {
-        ARRAY_EACH (series, &source->series)
-            series_clear(series);
+    ARRAY_EACH (source, &set->sources)
         free(source->series.items);
-    }
+    pool_free(&set->pool);
     free(set->sources.items);
     *set = (struct series_sources){0};
 }

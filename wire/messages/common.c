@@ -189,6 +189,7 @@ static void unpack_dictionary(struct record *in, void *dictionary)
     struct unpacked_stack {
         uint64_t id, depth;
     } *stacks = xcalloc(list.left / 2 + 1, sizeof(*stacks));
+    index_reserve(&((struct dictionary *)dictionary)->stack_positions, list.left / 2);
     for (int64_t i = 0; record_more(&list); i++) {
         int64_t back = record_int(&list, 0, i);
         int64_t frame = record_int(&list, 0, (int64_t)sent.frames.count - 1);

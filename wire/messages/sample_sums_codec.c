@@ -4,6 +4,8 @@
 #include "base/varint.h"
 #include "wire/msgpack/compress.h"
 
+#define SKIMMED_STACKS 32
+
 static void append_amount(struct buffer *out, struct amount amount)
 {
     varint_append(out, amount.count);
@@ -41,6 +43,27 @@ static void read_ranks(struct cursor *in, struct sample_sums *sums, struct stack
         else
             sample_sums_note_ranks(sums, stack, (struct rank_range){(int32_t)first, (int32_t)at},
                                    !count);
+    }
+}
+
+/* Each run of stacks is first skimmed for its ids, since their entries are seldom in a cache. */
+static void read_stacks(struct cursor *in, struct sample_sums *sums)
+{
+    while (cursor_left(in)) {
+        uint64_t ids[SKIMMED_STACKS];
+        size_t count = 0;
+        for (struct cursor ahead = *in; count < SKIMMED_STACKS && cursor_left(&ahead);) {
+            ids[count++] = cursor_uint(&ahead, sizeof(*ids));
+            read_amount(&ahead);
+            uint64_t ranges = varint_read(&ahead);
+            for (uint64_t i = 0; i / 2 < MAX(ranges, 1) && !ahead.failed; i++)
+                varint_read(&ahead);
+        }
+        sample_sums_prefetch(sums, ids, count);
+        while (count-- && !in->failed) {
+            uint64_t id = cursor_uint(in, sizeof(id));
+            read_ranks(in, sums, sample_sums_add_stack(sums, id, read_amount(in)));
+        }
     }
 }
 
@@ -83,10 +106,7 @@ void unpack_sample_sums(struct record *in, struct sample_sums *sums)
     struct record fields = record_array(in);
     CLEANUP(buffer_free) struct buffer plain = {0};
     struct cursor numbers = unpack_compressed(&fields, &plain);
-    while (cursor_left(&numbers)) {
-        uint64_t id = cursor_uint(&numbers, sizeof(id));
-        read_ranks(&numbers, sums, sample_sums_add_stack(sums, id, read_amount(&numbers)));
-    }
+    read_stacks(&numbers, sums);
     record_require(in, !numbers.failed);
     numbers = unpack_compressed(&fields, &plain);
     for (uint64_t rank = 0; cursor_left(&numbers);) {

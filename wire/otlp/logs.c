@@ -1,4 +1,5 @@
 /* A marker is a log record at its start, whose body is its label. */
+#include "base/hash.h"
 #include "base/text.h"
 #include "wire/formats/marker_formats.h"
 #include "wire/import/json_reader.h"
@@ -6,7 +7,8 @@
 
 #include <string.h>
 
-#define RECORD_ATTRIBUTES_MAX 6
+#define RECORD_ATTRIBUTES_MAX 5
+#define TIMES_BYTES_MAX 56 /* A start and a duration take up to 47. */
 
 /* Copies text into the pool as valid UTF-8, since JSON escapes can encode invalid text. */
 static char *copy_text(struct pool *pool, const char *bytes, size_t size)
@@ -85,17 +87,10 @@ static void add_attribute(struct pool *pool, Otlp__Record *record, const char *k
 static void describe_phase(struct pool *pool, const struct marker *marker, Otlp__Record *record)
 {
     struct buffer path = {0};
-    for (const char *at = marker->scope.path; at && *at; at++) {
-        if (*at == PATH_SEPARATOR)
-            buffer_puts(&path, " / ");
-        else
-            buffer_putc(&path, *at);
-    }
+    phase_path_append(&path, marker->scope.path ? marker->scope.path : "");
     add_attribute(pool, record, "rankscope.phase",
                   otlp_text(pool, copy_text(pool, buffer_text(&path), path.size)));
     buffer_free(&path);
-    add_attribute(pool, record, "rankscope.duration_ns",
-                  otlp_integer(pool, marker->end_ns - marker->start_ns));
     add_attribute(pool, record, "thread.id", otlp_integer(pool, (int64_t)marker->scope.thread_id));
     if (marker->scope.thread_name && *marker->scope.thread_name)
         add_attribute(pool, record, "thread.name", otlp_text(pool, marker->scope.thread_name));
@@ -103,6 +98,7 @@ static void describe_phase(struct pool *pool, const struct marker *marker, Otlp_
         add_attribute(pool, record, "rankscope.synthetic_end", otlp_boolean(pool, true));
 }
 
+/* All of a record but its times. */
 static Otlp__Record *make_record(struct pool *pool, const struct marker *marker)
 {
     enum {
@@ -112,7 +108,6 @@ static Otlp__Record *make_record(struct pool *pool, const struct marker *marker)
     };
     const struct marker_traits *traits = &marker_traits[marker->type];
     Otlp__Record *record = PROTO_NEW(pool, otlp__record);
-    record->time_ns = (uint64_t)MAX(marker->start_ns, 0);
     record->severity = !strcmp(traits->severity, "info")      ? INFO
                        : !strcmp(traits->severity, "warning") ? WARN
                                                               : ERROR;
@@ -128,6 +123,40 @@ static Otlp__Record *make_record(struct pool *pool, const struct marker *marker)
     return record;
 }
 
+/* A job repeats a few phases, so `phases` keeps each one's encoded record. */
+static ProtobufCBinaryData encode_timeless(struct pool *pool, struct index *phases,
+                                           const struct marker *marker)
+{
+    if (marker->type != MARKER_PHASE)
+        return proto_pack(pool, &make_record(pool, marker)->base);
+    const char *texts[] = {marker->label, marker->scope.path, marker->scope.thread_name};
+    uint64_t key = hash_pair(marker->scope.thread_id, marker->synthetic_end);
+    for (size_t i = 0; i < LENGTH(texts); i++)
+        key = hash_text(key, texts[i] ? texts[i] : "");
+    ProtobufCBinaryData *known = index_find(phases, key);
+    if (!known) {
+        known = pool_take(pool, sizeof(*known));
+        *known = proto_pack(pool, &make_record(pool, marker)->base);
+        index_put(phases, key, known);
+    }
+    return *known;
+}
+
+/* Two encoded messages in a row decode as one that has the fields of both. */
+static ProtobufCBinaryData encode_record(struct pool *pool, struct index *phases,
+                                         const struct marker *marker)
+{
+    Otlp__Record times = OTLP__RECORD__INIT;
+    times.time_ns = (uint64_t)MAX(marker->start_ns, 0);
+    if (marker->type == MARKER_PHASE)
+        PROTO_SET_ONE(pool, &times, attributes,
+                      otlp_attribute(pool, "rankscope.duration_ns",
+                                     otlp_integer(pool, marker->end_ns - marker->start_ns)));
+    ProtobufCBinaryData rest = encode_timeless(pool, phases, marker);
+    uint8_t *bytes = memcpy(pool_take(pool, rest.len + TIMES_BYTES_MAX), rest.data, rest.len);
+    return (ProtobufCBinaryData){rest.len + otlp__record__pack(&times, bytes + rest.len), bytes};
+}
+
 size_t otlp_encode_logs(const struct source_markers *sources, size_t source_count,
                         const struct otlp_attributes *extra, struct otlp_slice slice,
                         struct buffer *out)
@@ -135,6 +164,7 @@ size_t otlp_encode_logs(const struct source_markers *sources, size_t source_coun
     struct pool pool = {0};
     Otlp__Request request = OTLP__REQUEST__INIT;
     PROTO_RESERVE(&pool, &request, resources, source_count);
+    CLEANUP(index_free) struct index phases = {0};
     size_t records = 0;
     for (const struct source_markers *at = sources; source_count--; at++) {
         struct otlp_slice rows = otlp_slice_take(&slice, at->list->markers.count);
@@ -143,7 +173,7 @@ size_t otlp_encode_logs(const struct source_markers *sources, size_t source_coun
         Otlp__ScopeItems *scope =
             otlp_add_resource(&pool, &request, &at->source, extra, rows.count);
         for (size_t i = rows.first; i < rows.first + rows.count; i++)
-            otlp_add_item(&pool, scope, &make_record(&pool, &at->list->markers.items[i])->base);
+            PROTO_ADD(scope, items, encode_record(&pool, &phases, &at->list->markers.items[i]));
         records += rows.count;
     }
     proto_finish(&pool, &request.base, out);

@@ -15,6 +15,9 @@
 
 #define CATCH_UP_NS (4 * SECOND)  /* Prometheus gives a scrape 10 s by default. */
 #define LINGER_NS (1800 * SECOND) /* How long an ended job or lost host stays in /metrics. */
+#define SUM_EVERY_NS SECOND
+#define SUM_FOR_NS (100 * MILLISECOND) /* At a time, since a scrape may wait for the lock. */
+#define SUM_UNTIL_NS (600 * SECOND)    /* After the last scrape. */
 #define DRAIN_CHECK_NS (10 * MILLISECOND)
 #define SERIES_BY_RANK_MAX 20000 /* A histogram counts as one here, and makes 68 lines. */
 
@@ -22,17 +25,45 @@ struct exports {
     struct exports_config config;
     struct exporter *exporters[EXPORT_SIGNALS];
 
+    struct actor *summer; /* Between scrapes it adds new windows, which leaves a scrape few. */
+
     pthread_mutex_t lock; /* Guards the rest. */
+    uint64_t scraped_ns;
     struct store *reader;
     struct prometheus_totals sums;
 };
 
+/* A failure is left for the next scrape to report. */
+static int sum_between_scrapes(void *state, struct error *err)
+{
+    struct exports *exports = state;
+    uint64_t now_ns = clock_monotonic_ns();
+    pthread_mutex_lock(&exports->lock);
+    int rc = prometheus_totals_catch_up(&exports->sums, exports->reader, exports->config.writer,
+                                        now_ns + SUM_FOR_NS, err);
+    if (rc == 0 && now_ns < exports->scraped_ns + SUM_UNTIL_NS)
+        actor_tick_in(exports->summer, exports->sums.follower.more ? 0 : SUM_EVERY_NS);
+    pthread_mutex_unlock(&exports->lock);
+    return 0;
+}
+
+static int on_scraped(void *state, struct message *message, struct error *err)
+{
+    (void)message;
+    return sum_between_scrapes(state, err);
+}
+
 int exports_start(const struct exports_config *config, struct exports **out, struct error *err)
 {
+    static const struct actor_ops ops = {"prometheus", KIB, .handle = on_scraped,
+                                         .tick = sum_between_scrapes};
     struct exports *exports = NEW(struct exports);
+    exports->summer = actor_new(&ops, exports);
     exports->config = *config;
     pthread_mutex_init(&exports->lock, NULL);
     int rc = store_open_reader(config->store, &exports->reader, err);
+    if (rc == 0)
+        rc = actor_start(exports->summer, err);
     for (enum export_signal signal = 0; rc == 0 && signal < EXPORT_SIGNALS; signal++)
         rc = exporter_start(config->export, signal, config->store, config->writer,
                             config->service->self_metrics, &exports->exporters[signal], err);
@@ -93,7 +124,9 @@ static int collect_prometheus_totals(struct exports *exports, const char *job, s
     put_gauge(out, "rankscope_scrape_left_out_total",
               "Changes to series past the limits on jobs and on a job's series.",
               (double)sums->left_out);
+    exports->scraped_ns = clock_monotonic_ns();
     pthread_mutex_unlock(&exports->lock);
+    actor_post(exports->summer, (struct message){.replaces = true});
     return rc;
 }
 
@@ -187,6 +220,7 @@ void exports_stop(struct exports *exports)
         return;
     for (size_t i = 0; i < EXPORT_SIGNALS; i++)
         exporter_stop(exports->exporters[i]);
+    actor_free(exports->summer);
     prometheus_totals_save(&exports->sums, exports->config.writer);
     prometheus_totals_clear(&exports->sums);
     store_close(exports->reader);
