@@ -111,6 +111,18 @@ int32_t profile_tables_stack(struct profile_tables *tables, uint64_t stack_id)
     return at;
 }
 
+void profile_tables_prefetch(const struct profile_tables *tables, uint64_t soon, uint64_t later)
+{
+    const struct dictionary *dictionary = tables->dictionary;
+    index_prefetch(&tables->stacks_by_id, later);
+    index_prefetch(&dictionary->stack_positions, later);
+    uint64_t position = index_get(&dictionary->stack_positions, soon);
+    if (position) {
+        __builtin_prefetch(&dictionary->stacks.items[position - 1]);
+        __builtin_prefetch(&tables->known_paths[position]);
+    }
+}
+
 void profile_tables_free(struct profile_tables *tables)
 {
     free(tables->strings.items);

@@ -44,4 +44,7 @@ struct profile_tables profile_tables_new(const struct dictionary *dictionary);
 int32_t profile_tables_string(struct profile_tables *tables, const char *text);
 int32_t profile_tables_stack(struct profile_tables *tables, uint64_t stack_id);
 
+/* Prefetches for the stacks that will be asked for `soon` and `later`, a few calls apart. */
+void profile_tables_prefetch(const struct profile_tables *tables, uint64_t soon, uint64_t later);
+
 void profile_tables_free(struct profile_tables *tables);

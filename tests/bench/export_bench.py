@@ -118,16 +118,17 @@ def hold(lab, coordinator, fleet):
         f" in {statistics.median(scrapes):.2f} s, at most {max(scrapes):.2f} s"
     )
     windows_per_second = 2 * (fleet.report()["batches"] - batches) / seconds
-    return sum(rest[:3]) / seconds, backlog / windows_per_second, max(scrapes)
+    return sum(rest[:3]) / seconds, backlog / windows_per_second, scrapes
 
 
 def measure(lab, sink):
     env = {name: value for name, value in os.environ.items() if name.startswith("OTEL_")}
     coordinator = lab.coordinator("--otlp", f"http://127.0.0.1:{sink.server_port}", env=env)
-    fleet = Fleet(lab, RANKS, rare_stacks=RARE_STACKS)
+    fleet = Fleet(lab, RANKS, rare_stacks=RARE_STACKS, encoded=4)
     fleet.wait_until_stored()
     time.sleep(SETTLE)
-    cores, behind, slowest = hold(lab, coordinator, fleet)
+    cores, behind, scrapes = hold(lab, coordinator, fleet)
+    usual, slowest = statistics.median(scrapes), max(scrapes)
     fleet.stop()
     wait_for(lambda: not any(per_signal(own_page(lab), "backlog")[:2]), "the rest", 600)
     stored = sum(rank["samples"] for rank in lab.ranks() if rank["rank"] in CHECKED)
@@ -135,10 +136,11 @@ def measure(lab, sink):
     assert coordinator.stop() == 0
     sent = sum(map(on_cpu_samples, sink.bodies))
     return [
-        verdict(f"export takes {cores:.2f} cores, at most 0.5", cores <= 0.5),
+        verdict(f"export takes {cores:.2f} cores, at most 0.4", cores <= 0.4),
         verdict(f"it keeps up: at most {behind:.1f} s behind the store, at most 10", behind <= 10),
         verdict(f"every 101st rank: {sent:,} samples received of {stored:,}", sent == stored),
-        verdict(f"a scrape in {slowest:.1f} s, within Prometheus's 10", slowest <= 10),
+        verdict(f"/metrics in {usual:.2f} s, at most 1", usual <= 1),
+        verdict(f"the slowest scrape in {slowest:.1f} s, within Prometheus's 10", slowest <= 10),
     ]
 
 

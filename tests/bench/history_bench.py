@@ -9,23 +9,15 @@ import os
 import resource
 import statistics
 import time
-from pathlib import Path
 
 from clickhouse import BLOCK, Current, await_upload
 from fleet import RANKS_PER_HOST, Fleet
 from harness import wait_for
 from measure import scratch_lab, verdict
-from scale_bench import cpu_seconds, disk_bytes
+from scale_bench import RARE_STACKS, cpu_seconds, disk_bytes, thread_seconds
 
 RANKS = int(os.environ.get("HISTORY_RANKS", "16384"))
 SECONDS = float(os.environ.get("HISTORY_SECONDS", "120"))
-RARE_STACKS = 100_000
-
-
-def uploader_seconds(coordinator):
-    tasks = Path(f"/proc/{coordinator.pid}/task").iterdir()
-    (task,) = (task for task in tasks if (task / "comm").read_text() == "uploader\n")
-    return int((task / "schedstat").read_text().split()[0]) / 1e9
 
 
 def timed(lab, server, *args, runs=3):
@@ -103,7 +95,7 @@ def run():
         stopped = time.monotonic()
         await_upload(server, lab, 900)
         lag = time.monotonic() - stopped
-        writing, local = uploader_seconds(coordinator), disk_bytes(lab)
+        writing, local = thread_seconds(coordinator.pid)["uploader"], disk_bytes(lab)
         engine = cpu_seconds(server.process.pid)
         coordinator.stop()
 

@@ -1,31 +1,45 @@
 """One coordinator under a simulated fleet that replays a real PyTorch job.
 
-SCALE_RANKS (16384), SCALE_SECONDS (600) and SCALE_RARE_STACKS (0) size the run, and
-SCALE_FLAGS go to the coordinator. Several sizes, as in SCALE_RANKS=1638,16384, run in turn.
+SCALE_RANKS (16384), SCALE_SECONDS (600) and SCALE_RARE_STACKS (100000) size the run, and
+SCALE_FLAGS go to the coordinator. Several sizes, as in SCALE_RANKS=1638,16384, run in turn. At
+16,384 ranks the last release runs first, for a minute. A larger fleet is encoded in advance.
 """
 
+import contextlib
 import os
 import re
 import statistics
 import subprocess
-import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 from fleet import Fleet, describe, recording
-from harness import Lab, wait_for
-from measure import verdict
+from harness import wait_for
+from measure import scratch_lab, verdict
+from released import released_binary
 
 SIZES = [int(size) for size in os.environ.get("SCALE_RANKS", "16384").split(",")]
 SECONDS = float(os.environ.get("SCALE_SECONDS", "600"))
-RARE_STACKS = int(os.environ.get("SCALE_RARE_STACKS", "0"))
+RARE_STACKS = int(os.environ.get("SCALE_RARE_STACKS", "100000"))
 FLAGS = os.environ.get("SCALE_FLAGS", "").split()
 REPEATS = 5
+USUAL_RANKS = 16384
+RELEASE_SECONDS = 60
 
 
 def cpu_seconds(pid):
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def thread_seconds(pid):
+    """The CPU time of the living threads, by name."""
+    seconds = Counter()
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(OSError):
+            seconds[(task / "comm").read_text().strip()] += cpu_seconds(f"{pid}/task/{task.name}")
+    return seconds
 
 
 def peak_mb(pid):
@@ -55,14 +69,18 @@ def timed(lab, *args):
     return statistics.median(times)
 
 
-def hold(lab, coordinator, fleet):
-    """Let the fleet run, and return the coordinator's share of a core."""
+def hold(lab, coordinator, fleet, duration):
+    """Let the fleet run. Returns the coordinator's cores, its busiest thread's, and the backlog."""
 
     def gauges():
         return time.monotonic(), cpu_seconds(coordinator.pid), wire_bytes(lab), disk_bytes(lab)
 
+    def simulator_seconds():
+        return sum(cpu_seconds(process.pid) for process in fleet.processes)
+
+    threads, simulated = thread_seconds(coordinator.pid), simulator_seconds()
     before, sealed, queued = gauges(), fleet.report(), 0
-    while time.monotonic() < before[0] + SECONDS:
+    while time.monotonic() < before[0] + duration:
         time.sleep(1)
         queued = max(queued, fleet.report()["queued"])
     seconds, cpu, wire, disk = (now - then for now, then in zip(gauges(), before))
@@ -73,8 +91,12 @@ def hold(lab, coordinator, fleet):
     print(f"  each rank and second: {rates}")
     print(f"    {wire / each:.0f} bytes on the wire, {disk / each:.0f} on disk,", end="")
     print(f" {cpu / each * 1e6:.1f} us of the coordinator's CPU")
+    threads = thread_seconds(coordinator.pid) - threads
+    parts = ", ".join(f"{name} {spent / seconds:.3f}" for name, spent in threads.most_common(5))
+    print(f"  cores: {cpu / seconds:.3f} in all; {parts};", end="")
+    print(f" the simulator {(simulator_seconds() - simulated) / seconds:.2f}")
     print(f"  at most {queued} batches waited, of {fleet.hosts} hosts", flush=True)
-    return cpu / seconds, queued
+    return cpu / seconds, max(threads.values()) / seconds, queued
 
 
 def restart(lab, coordinator, fleet):
@@ -88,11 +110,27 @@ def restart(lab, coordinator, fleet):
     return time.monotonic() - began
 
 
-def measure(lab, ranks):
+def start(lab, ranks):
     coordinator = lab.coordinator(*FLAGS)
-    fleet = Fleet(lab, ranks, rare_stacks=RARE_STACKS)
+    fleet = Fleet(lab, ranks, rare_stacks=RARE_STACKS, encoded=2 if ranks > USUAL_RANKS else 0)
     fleet.wait_until_stored()
-    cores, queued = hold(lab, coordinator, fleet)
+    wait_for(lambda: fleet.report()["batches"] >= 6 * fleet.hosts, "the first stacks", 600)
+    return coordinator, fleet
+
+
+def cores_of_release(ranks):
+    print("  the release:")
+    with scratch_lab() as lab:
+        lab.binary = released_binary()
+        cores, _, _ = hold(lab, *start(lab, ranks), min(RELEASE_SECONDS, SECONDS))
+        timed(lab, "profile")
+    print("  this build:")
+    return cores
+
+
+def measure(lab, ranks, released):
+    coordinator, fleet = start(lab, ranks)
+    cores, busiest, queued = hold(lab, coordinator, fleet, SECONDS)
     status, profile = timed(lab, "status"), timed(lab, "profile")
     timed(lab, "status", "--json")
     timed(lab, "profile", "--ranks", "7")
@@ -103,7 +141,10 @@ def measure(lab, ranks):
     back = restart(lab, coordinator, fleet)
     sealed = fleet.stop()["samples"]
     stored = sum(lab.folded().values())
+    ratio = released and cores / released
     return [
+        not released or verdict(f"{ratio:.2f} of the release's CPU, at most half", ratio <= 0.5),
+        verdict(f"one thread has {busiest / cores:.0%} of it, at most 40%", busiest <= 0.4 * cores),
         verdict(f"{cores:.2f} cores, at most 0.5", cores <= 0.5),
         verdict("it keeps up: no host is two batches behind on average", queued < 2 * fleet.hosts),
         verdict(f"{memory:.0f} MB at its peak, at most 1,000", memory <= 1000),
@@ -125,10 +166,7 @@ def run():
     met = []
     for ranks in SIZES:
         print(f"{ranks:,} ranks for {SECONDS:g} s, with {RARE_STACKS:,} rare stacks", flush=True)
-        with tempfile.TemporaryDirectory(prefix="rankscope-bench-") as folder:
-            lab = Lab(Path(folder))
-            try:
-                met += measure(lab, ranks)
-            finally:
-                lab.close()
+        released = cores_of_release(ranks) if ranks == USUAL_RANKS else None
+        with scratch_lab() as lab:
+            met += measure(lab, ranks, released)
     return all(met)

@@ -87,6 +87,7 @@ class Fleet:
     or hangs. In "healthy", every rank keeps a core busy. `rare_stacks` widens the variety.
     With `columns`, the ranks of a hang also send collectives, in a mesh of 8 by `columns` by the
     rest. The odd rank is absent from one, and if it `skips` it has gone on to wait in another.
+    With `encoded`, each host repeats so many windows that it has encoded in advance.
     """
 
     def __init__(
@@ -99,6 +100,7 @@ class Fleet:
         job: str = "fleet",
         columns: int = 0,
         skips: bool = False,
+        encoded: int = 0,
     ) -> None:
         self.lab, self.ranks, self.job = lab, ranks, job
         self.hosts = -(-ranks // RANKS_PER_HOST)
@@ -109,6 +111,7 @@ class Fleet:
                 *(f"first-host={first}", f"hosts={min(HOSTS_PER_PROCESS, self.hosts - first)}"),
                 *(f"odd-rank={odd_rank}", f"busy={int(odd_rank < 0)}"),
                 *(f"rare-stacks={rare_stacks}", f"columns={columns}", f"skips={int(skips)}"),
+                f"encoded={encoded}",
             )
             for first in range(0, self.hosts, HOSTS_PER_PROCESS)
         ]

@@ -21,7 +21,7 @@ struct fleet {
     struct tls *tls;
     struct host *hosts;
     uint64_t began_ns, turns; /* Hosts take turns, evenly spread over each second. */
-    uint64_t batches, rows, series, events;
+    uint64_t batches;
     bool stopping;
 };
 
@@ -47,9 +47,6 @@ static void seal(struct fleet *fleet, struct host *host, bool brief)
 {
     struct batch *batch = replay_batch(&host->replay, clock_wall_ns(), brief);
     fleet->batches++;
-    fleet->rows += batch->samples.count;
-    fleet->series += batch->series.count;
-    fleet->events += batch->events.count;
     if (self_metrics_is_due(host->self_metrics))
         self_metrics_report(host->self_metrics, batch);
     sender_add(host->sender, batch);
@@ -59,7 +56,6 @@ static void start_host(struct fleet *fleet, struct host *host, int32_t number)
 {
     char name[HOST_NAME_SIZE];
     snprintf(name, sizeof(name), "node-%05d", number);
-    replay_init(&host->replay, &fleet->config->replay, number);
     encode_dump(host, &(struct dump_request){0}, &host->dump);
     struct sender_config config = {.tls = fleet->tls,
                                    .coordinator = fleet->config->coordinator,
@@ -75,20 +71,22 @@ static void start_host(struct fleet *fleet, struct host *host, int32_t number)
 /* Returns whether everything is delivered. */
 static bool report(const struct fleet *fleet)
 {
-    uint64_t connected = 0, queued = 0, dropped = 0, samples = 0;
+    uint64_t connected = 0, queued = 0, dropped = 0, samples = 0, rows = 0, series = 0, events = 0;
     for (const struct host *host = fleet->hosts;
          host < fleet->hosts + fleet->config->count && host->sender; host++) {
         connected += sender_is_welcomed(host->sender);
         queued += sender_queued(host->sender);
         dropped += sender_outbox(host->sender)->dropped;
+        rows += host->replay.rows;
+        series += host->replay.series;
+        events += host->replay.events;
         for (size_t i = 0; i < host->replay.ranks.count; i++)
             samples += host->replay.ranks.items[i].samples;
     }
     printf("{\"connected\": %" PRIu64 ", \"queued\": %" PRIu64 ", \"dropped\": %" PRIu64
            ", \"batches\": %" PRIu64 ", \"samples\": %" PRIu64 ", \"rows\": %" PRIu64
            ", \"series\": %" PRIu64 ", \"events\": %" PRIu64 "}\n",
-           connected, queued, dropped, fleet->batches, samples, fleet->rows, fleet->series,
-           fleet->events);
+           connected, queued, dropped, fleet->batches, samples, rows, series, events);
     fflush(stdout);
     return !queued;
 }
@@ -132,8 +130,12 @@ int hosts_run(const struct hosts_config *config, struct error *err)
     static struct fleet fleet;
     static uv_timer_t timer = {.data = &fleet};
     static uv_signal_t signal = {.data = &fleet};
-    fleet = (struct fleet){config, .hosts = xcalloc((size_t)config->count, sizeof(struct host)),
-                           .began_ns = clock_monotonic_ns()};
+    fleet = (struct fleet){config, .hosts = xcalloc((size_t)config->count, sizeof(struct host))};
+    for (int32_t i = 0; i < config->count; i++) {
+        replay_init(&fleet.hosts[i].replay, &config->replay, config->first + i);
+        replay_encode_in_advance(&fleet.hosts[i].replay);
+    }
+    fleet.began_ns = clock_monotonic_ns();
     int rc = tls_new_client(&config->key, KEY_AGENT, &fleet.tls, err);
     if (rc < 0)
         return rc;

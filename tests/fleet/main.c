@@ -13,7 +13,8 @@ static const char usage[] =
     "usage: fleet record FILE ADDRESS [windows=8]\n"
     "       fleet describe FILE\n"
     "       fleet replay FILE ADDRESS ranks=N [first-host=0] [hosts=ALL] [job=fleet] [hz=99]\n"
-    "                    [odd-rank=-1] [busy=0] [rare-stacks=0] [columns=0] [skips=0]\n";
+    "                    [odd-rank=-1] [busy=0] [rare-stacks=0] [columns=0] [skips=0]\n"
+    "                    [encoded=0]\n";
 
 static char **settings;
 
@@ -49,6 +50,7 @@ static int replay(struct recording *recording, struct hosts_config *config, stru
         .odd_rank = setting("odd-rank", -1, -1),
         .hz = (uint32_t)setting("hz", 99, 1),
         .busy = setting("busy", 0, 0),
+        .encoded = (size_t)setting("encoded", 0, 0),
         .start_ns = clock_wall_ns(),
     };
     /* The mesh has a host's ranks in one dimension, and `columns` in the second. */

@@ -151,33 +151,82 @@ static struct rank_heartbeat heartbeat_at(const struct replay *replay,
     return heartbeat;
 }
 
-struct batch *replay_batch(struct replay *replay, uint64_t now_ns, bool brief)
+static const struct take *next_take(const struct replayed_rank *rank)
 {
-    struct batch *batch = NEW(struct batch);
-    batch->start_ns = brief ? now_ns : MIN(replay->window_start_ns, now_ns);
-    batch->end_ns = replay->window_start_ns = now_ns;
-    batch->period_ns = SECOND / replay->config->hz;
+    return &rank->recorded->takes.items[rank->windows % rank->recorded->takes.count];
+}
+
+static struct replayed_window add_window(struct replay *replay, struct batch *batch)
+{
+    struct replayed_window window = {0};
     double seconds = (double)(batch->end_ns - batch->start_ns) / SECOND;
     for (size_t i = 0; i < replay->ranks.count; i++) {
         struct replayed_rank *rank = &replay->ranks.items[i];
-        size_t takes = rank->recorded->takes.count;
-        const struct take *take = &rank->recorded->takes.items[rank->windows % takes];
-        struct batch_process *entry = ARRAY_PUSH(&batch->processes);
-        *entry = (struct batch_process){.process = rank->process,
-                                        .position = take->batch.processes.items[0].position};
-        entry->position.step = heartbeat_at(replay, rank, now_ns).step;
-        if (brief)
-            continue;
-        rank->samples += add_samples(replay, batch, take, seconds);
-        for (size_t j = 0; j < take->batch.threads.count; j++) {
+        const struct take *take = next_take(rank);
+        window.samples[i] = add_samples(replay, batch, take, seconds);
+        ARRAY_EACH (recorded, &take->batch.threads) {
             struct batch_thread *thread = ARRAY_PUSH(&batch->threads);
-            *thread = take->batch.threads.items[j];
+            *thread = *recorded;
             thread->process_id = rank->process.id;
         }
-        for (size_t j = 0; j < take->batch.series.count; j++)
-            add_series(replay, batch, &take->batch.series.items[j], rank->process.id);
-        add_events(replay, batch, &take->batch, rank->process.id, rank->windows++ / takes);
+        ARRAY_EACH (series, &take->batch.series)
+            add_series(replay, batch, series, rank->process.id);
+        add_events(replay, batch, &take->batch, rank->process.id,
+                   rank->windows++ / rank->recorded->takes.count);
     }
+    window.rows = batch->samples.count;
+    window.series = batch->series.count;
+    window.events = batch->events.count;
+    return window;
+}
+
+static struct batch *new_batch(const struct replay *replay, uint64_t start_ns, uint64_t end_ns)
+{
+    struct batch *batch = NEW(struct batch);
+    batch->start_ns = start_ns;
+    batch->end_ns = end_ns;
+    batch->period_ns = SECOND / replay->config->hz;
+    return batch;
+}
+
+void replay_encode_in_advance(struct replay *replay)
+{
+    for (size_t i = 0; i < replay->config->encoded; i++) {
+        uint64_t start_ns = replay->config->start_ns + i * WINDOW_NS;
+        struct batch *batch = new_batch(replay, start_ns, start_ns + WINDOW_NS);
+        struct replayed_window window = add_window(replay, batch);
+        window.encoded = encoded_rows_of(batch);
+        *ARRAY_PUSH(&replay->encoded) = window;
+        batch_free(batch);
+    }
+}
+
+struct batch *replay_batch(struct replay *replay, uint64_t now_ns, bool brief)
+{
+    struct batch *batch =
+        new_batch(replay, brief ? now_ns : MIN(replay->window_start_ns, now_ns), now_ns);
+    replay->window_start_ns = now_ns;
+    ARRAY_EACH (rank, &replay->ranks) {
+        struct batch_process *entry = ARRAY_PUSH(&batch->processes);
+        entry->process = rank->process;
+        entry->position = next_take(rank)->batch.processes.items[0].position;
+        entry->position.step = heartbeat_at(replay, rank, now_ns).step;
+    }
+    if (brief)
+        return batch;
+    struct replayed_window window;
+    if (replay->encoded.count) {
+        size_t at = replay->next_encoded++ % replay->encoded.count;
+        window = replay->encoded.items[at];
+        encoded_rows_lend(batch, &replay->encoded.items[at].encoded);
+    } else {
+        window = add_window(replay, batch);
+    }
+    replay->rows += window.rows;
+    replay->series += window.series;
+    replay->events += window.events;
+    for (size_t i = 0; i < replay->ranks.count; i++)
+        replay->ranks.items[i].samples += window.samples[i];
     return batch;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tests/collective_logs.h"
+#include "tests/fleet/encoded.h"
 #include "tests/fleet/recording.h"
 
 #define RANKS_PER_HOST 8
@@ -14,6 +15,7 @@ struct replay_config {
     uint32_t hz;
     bool busy; /* Scale each rank's CPU time to a whole core, as when it spins on a GPU. */
     uint64_t start_ns;
+    size_t encoded;       /* How many windows a host encodes in advance and repeats. 0 for none. */
     struct log_mesh mesh; /* Where each rank's collectives have stopped. Zeroed for nowhere. */
 };
 
@@ -25,13 +27,22 @@ struct replayed_rank {
     struct collective_log *log; /* Or NULL. */
 };
 
+struct replayed_window {
+    struct encoded_rows encoded; /* If it was encoded in advance. */
+    uint64_t samples[RANKS_PER_HOST], rows, series, events;
+};
+
 struct replay {
     const struct replay_config *config;
     ARRAY(struct replayed_rank) ranks;
+    ARRAY(struct replayed_window) encoded;
+    size_t next_encoded;
     uint64_t random, window_start_ns;
+    uint64_t rows, series, events; /* So far. */
 };
 
 void replay_init(struct replay *replay, const struct replay_config *config, int32_t host);
+void replay_encode_in_advance(struct replay *replay);
 
 /* The window that ends now. With `brief` it only tells of the processes, as an agent's first does.
  */

@@ -28,11 +28,12 @@ def rollups(lab):
     return lab.json("query", "SELECT count(*) AS n FROM raw_rollups")["rows"][0]["n"]
 
 
-def test_stored_equals_sealed(lab, small_disk):
+@pytest.mark.parametrize("encoded", [0, pytest.param(2, marks=pytest.mark.full)])
+def test_stored_equals_sealed(lab, small_disk, encoded):
     recording = lab.dir / "recording"
     record(lab, recording, [PYTHON, lab.script(JOB)], 1, **rank_env(0, 1))
     coordinator = lab.coordinator()
-    fleet = Fleet(lab, RANKS, recording)
+    fleet = Fleet(lab, RANKS, recording, encoded=encoded)
     fleet.wait_until_stored()
 
     dump = lab.json("dump", "--timeout", "30s")

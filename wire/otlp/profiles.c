@@ -4,6 +4,7 @@
 #include "wire/otlp/common.h"
 
 #define THREAD_ATTRIBUTES_MAX 3
+#define AHEAD ((size_t)4)
 
 struct profiles_encoder {
     struct pool pool;
@@ -108,6 +109,8 @@ static Otlp__Profile *make_profile(struct profiles_encoder *encoder,
     const struct breakdown_row *row = &process->rows[origin].items[rows.first];
     PROTO_RESERVE(pool, profile, samples, rows.count);
     for (size_t i = 0; i < rows.count; i++, row++) {
+        if (i + 2 * AHEAD < rows.count)
+            profile_tables_prefetch(&encoder->tables, row[AHEAD].stack_id, row[2 * AHEAD].stack_id);
         if (!threads[row->thread].size)
             describe_thread(encoder, &process->threads.items[row->thread], &threads[row->thread]);
         int32_t stack = profile_tables_stack(&encoder->tables, row->stack_id);

@@ -4,7 +4,6 @@
 
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/sysinfo.h>
 
 #define CORES_PER_DECODER 4
 
@@ -49,8 +48,7 @@ static void decode(struct delivery *delivery)
     }
     if (rc == 0 && delivery->definitions.size)
         rc = definitions_decode(delivery->definitions, &delivery->batch->dictionary);
-    if (rc < 0)
-        delivery->problem = "it is malformed or past the protocol's limits";
+    delivery->is_malformed = rc < 0;
     delivery->decoded = true;
 }
 
@@ -67,11 +65,11 @@ static int handle(void *state, struct message *message, struct error *err)
     return 0;
 }
 
-int decoders_start(struct decoders **out, struct error *err)
+int decoders_start(size_t cores, struct decoders **out, struct error *err)
 {
     static const struct actor_ops ops = {"decoder", MIB, .handle = handle};
     struct decoders *decoders = *out = NEW(struct decoders);
-    size_t wanted = MIN(MAX((size_t)get_nprocs() / CORES_PER_DECODER, 1), DECODERS_MAX);
+    size_t wanted = MIN(MAX(cores / CORES_PER_DECODER, 1), DECODERS_MAX);
     int rc = 0;
     while (rc == 0 && decoders->count < wanted)
         rc = actor_start(decoders->actors[decoders->count++] = actor_new(&ops, decoders), err);

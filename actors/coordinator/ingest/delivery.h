@@ -16,8 +16,7 @@ struct delivery {
     struct span body, definitions, rules; /* They lie in `bytes`. */
 
     struct batch *batch; /* Set before decoding if the body is decoded already. */
-    const char *problem; /* After decoding: why the batch can never be stored, or NULL. */
-    bool decoded;
+    bool decoded, is_malformed;
     size_t decoded_bytes;
     struct sync_call decoding;
     char bytes[];
@@ -32,7 +31,7 @@ size_t delivery_size(const struct delivery *delivery);
 /* One for every four cores. Only one thread may use them. */
 struct decoders;
 
-int decoders_start(struct decoders **out, struct error *err);
+int decoders_start(size_t cores, struct decoders **out, struct error *err);
 void decoders_free(struct decoders *decoders);
 
 /* Between these two calls, the caller must not touch the delivery. After them it is decoded. */

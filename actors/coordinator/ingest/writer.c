@@ -18,6 +18,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #define REPORT_CHECK_MS 1000
@@ -126,8 +127,9 @@ static int store_delivery(struct writer *writer, struct delivery *delivery,
     ARRAY_EACH (process, &batch->processes)
         if (process->process.id == delivery->from.id)
             assign_mesh_rank(writer, delivery->from.host, &process->process);
-    int rc = delivery->problem ? fail_because(err, -EBADMSG, "%s", delivery->problem)
-                               : store_ingest(writer->store, &delivery->from, batch, missing, err);
+    int rc = delivery->is_malformed
+                 ? fail_because(err, -EBADMSG, "it is malformed or past the protocol's limits")
+                 : store_ingest(writer->store, &delivery->from, batch, missing, err);
     if (rc == INGEST_STORED && delivery->rules.size)
         rc = store_add_wait_frames(writer->store, delivery->from.id, delivery->rules.data,
                                    delivery->rules.size, err);
@@ -431,7 +433,7 @@ struct actor *writer_actor(struct writer *writer)
 int writer_start(struct writer *writer, struct actor *hub, struct error *err)
 {
     writer->hub = hub;
-    int rc = decoders_start(&writer->decoders, err);
+    int rc = decoders_start((size_t)get_nprocs(), &writer->decoders, err);
     if (rc == 0)
         rc = rollup_actor_start(writer->store, writer->actor, &writer->rollups, err);
     maintenance_delegate_rollups(writer->maintenance, rollup_actor_sum, writer->rollups);

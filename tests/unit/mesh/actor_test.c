@@ -75,7 +75,7 @@ static const struct actor_ops ops = {"recorder", MIB, start, handle, tick, stop}
 
 static struct message note(uint64_t tag, size_t bytes, bool replaces)
 {
-    return (struct message){NOTE, tag, &destroyed, count_destroyed, bytes, replaces};
+    return (struct message){NOTE, tag, &destroyed, count_destroyed, bytes, .replaces = replaces};
 }
 
 TEST(a_stop_comes_after_every_message_in_order)

@@ -245,6 +245,116 @@ STORE_TEST(rollups_follow_a_late_batch_and_a_rank_that_was_corrected)
     maintenance_free(maintenance);
 }
 
+static void keep_task(void *kept, struct rollup_task *task)
+{
+    assert_null(*(struct rollup_task **)kept);
+    *(struct rollup_task **)kept = task;
+}
+
+/* Sums on a reader, as a coordinator does. `meanwhile` runs once, before a sum is stored. */
+static void settle_with_reader(struct fixture *f, struct store *reader, uint64_t now_ns,
+                               void (*meanwhile)(struct fixture *f))
+{
+    struct maintenance *maintenance = maintenance_new(f->store, (struct store_limits){0});
+    struct rollup_task *task = NULL;
+    maintenance_delegate_rollups(maintenance, keep_task, &task);
+    for (settle(f, maintenance, now_ns); task; settle(f, maintenance, now_ns)) {
+        rollups_sum(reader, task);
+        if (meanwhile && !count(f, "SELECT count(*) FROM raw_backlog WHERE content = 2")) {
+            meanwhile(f);
+            meanwhile = NULL;
+        }
+        assert_int_equal(maintenance_finish_rollup(maintenance, task, NULL), MAINTENANCE_BUSY);
+        rollup_task_free(task);
+        task = NULL;
+    }
+    assert_null(meanwhile);
+    assert_int_equal(count(f, "SELECT count(*) FROM raw_backlog"), 0);
+    maintenance_free(maintenance);
+}
+
+static void roll_on_the_writer(struct fixture *f)
+{
+    while (rollups_roll_before(f->store, EPOCH + HOUR, EPOCH + 2 * HOUR))
+        continue;
+    assert_int_equal(database_end(f->store, NULL), 0);
+}
+
+static void renumber_rank_0(struct fixture *f)
+{
+    TEXT_COPY(f->agent.host, "n0");
+    add_rank(f, 1, "j", RANKS);
+    deliver(f, EPOCH + 9 * SECOND);
+}
+
+static void send_a_late_batch(struct fixture *f)
+{
+    TEXT_COPY(f->agent.host, "n0");
+    add_rank(f, 1, "j", RANKS);
+    add_samples(f, 1, "z", 7);
+    deliver(f, EPOCH + 9 * SECOND);
+}
+
+STORE_TEST(a_sum_that_a_reader_made_counts_once_whatever_the_writer_did_meanwhile)
+{
+    fill(f, 4, 2);
+    struct store *reader;
+    assert_int_equal(store_open_reader(f->store, &reader, NULL), 0);
+    CLEANUP_FREE char *before = describe(f, "", 0, 0);
+    uint64_t all = cpu_total(f, "j", -1), first = cpu_total(f, "j", 0);
+    void (*const harmless[])(struct fixture *) = {NULL, roll_on_the_writer};
+    for (size_t i = 0; i < LENGTH(harmless); i++) {
+        settle_with_reader(f, reader, EPOCH + 2 * HOUR, harmless[i]);
+        assert_unchanged(f, before, "", 0, 0);
+        rollups_undo(f->store, count(f, "SELECT id FROM raw_jobs"), 0);
+    }
+    settle_with_reader(f, reader, EPOCH + 2 * HOUR, renumber_rank_0);
+    assert_int_equal(cpu_total(f, "j", RANKS), first);
+
+    /* The reader still has the old rank in its cache. */
+    rollups_undo(f->store, count(f, "SELECT id FROM raw_jobs"), 0);
+    settle_with_reader(f, reader, EPOCH + 2 * HOUR, send_a_late_batch);
+    assert_int_equal(cpu_total(f, "j", RANKS), first + 7);
+    assert_int_equal(cpu_total(f, "j", -1), all + 7);
+    store_close(reader);
+}
+
+static int slept_us;
+
+static int count_sleep(sqlite3_vfs *vfs, int microseconds)
+{
+    (void)vfs;
+    slept_us += microseconds;
+    return microseconds;
+}
+
+STORE_TEST(the_writer_waits_only_once_for_a_long_read)
+{
+    struct maintenance *maintenance =
+        maintenance_new(f->store, (struct store_limits){.disk_bytes = MAX_DISK_MIN});
+    struct store *reader;
+    assert_int_equal(store_open_reader(f->store, &reader, NULL), 0);
+    database_begin(reader, STORE_READ);
+    EXECUTE(reader, "SELECT count(*) FROM raw_jobs");
+    sqlite3_vfs *vfs = sqlite3_vfs_find("unix-excl"), real = *vfs;
+    vfs->xSleep = count_sleep;
+    int waits = 0;
+    for (uint64_t i = 0; i < 60; i++, slept_us = 0) {
+        add_rank(f, 1, "j", 0);
+        add_samples(f, 1, "a", 1);
+        deliver(f, EPOCH + i * 5 * SECOND);
+        step_until_idle(f, maintenance, EPOCH + i * 5 * SECOND);
+        waits += slept_us > 0;
+    }
+    vfs->xSleep = real.xSleep;
+    assert_int_equal(waits, 1);
+    assert_true(maintenance_is_urgent(maintenance));
+    store_close(reader);
+    step_until_idle(f, maintenance, EPOCH + HOUR);
+    assert_false(maintenance_is_urgent(maintenance));
+    maintenance_free(maintenance);
+}
+
 STORE_TEST(expiry_takes_a_job_with_its_stacks_but_not_those_that_are_still_used)
 {
     add_rank(f, 1, "old", 0)->end_ns = EPOCH;
@@ -469,12 +579,39 @@ TEST(scattered_ranks_widen_to_their_hull_and_say_so)
     sample_sums_clear(&sums);
 }
 
+TEST(a_stacks_ranges_are_those_of_a_rank_set_in_any_order_of_adding)
+{
+    for (uint64_t round = 1; round <= 300; round++) {
+        uint64_t seed = round;
+        struct sample_sums sums = {0};
+        struct rankset expected[2] = {0};
+        for (int i = 0; i < 60; i++) {
+            uint64_t id = random_below(&seed, LENGTH(expected));
+            int32_t first = (int32_t)random_below(&seed, 56);
+            struct rank_range range = {first,
+                                       first + (int32_t)(random_below(&seed, 40) / 33 * (i % 9))};
+            rankset_add_range(&expected[id], range.first, range.last);
+            struct stack_sum *stack = sample_sums_add_stack(&sums, id, (struct amount){1, 1});
+            sample_sums_note_ranks(&sums, stack, range, false);
+            struct rank_range ranges[STACK_RANGES_MAX];
+            struct rankset found = {{ranges, sample_sums_ranges(&sums, stack, ranges), 0}};
+            assert_true(!stack->widened && rankset_equal(&found, &expected[id]));
+        }
+        rankset_free(&expected[0]);
+        rankset_free(&expected[1]);
+        sample_sums_clear(&sums);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         WITH_STORE(no_answer_changes_as_rollups_come_and_grow),
         WITH_STORE(a_cell_that_is_too_large_stays_unmerged_and_later_ones_do_not),
         WITH_STORE(rollups_follow_a_late_batch_and_a_rank_that_was_corrected),
+        WITH_STORE(a_sum_that_a_reader_made_counts_once_whatever_the_writer_did_meanwhile),
+        WITH_STORE(the_writer_waits_only_once_for_a_long_read),
+        cmocka_unit_test(a_stacks_ranges_are_those_of_a_rank_set_in_any_order_of_adding),
         WITH_STORE(expiry_takes_a_job_with_its_stacks_but_not_those_that_are_still_used),
         WITH_STORE(rollups_serve_all_but_one_rank_once_old_windows_have_gone),
         WITH_STORE(rollups_serve_all_but_one_rank_once_windows_are_merged),
