@@ -20,7 +20,7 @@ RANKS = int(os.environ.get("HISTORY_RANKS", "16384"))
 SECONDS = float(os.environ.get("HISTORY_SECONDS", "120"))
 
 
-def timed(lab, server, *args, runs=3):
+def timed(lab, server, *args, runs=3, status=0):
     """The median seconds of a whole command. Its CPU time, with ClickHouse's, is printed too."""
 
     def clocks():
@@ -30,7 +30,7 @@ def timed(lab, server, *args, runs=3):
     times = []
     for _ in range(runs):
         before = clocks()
-        lab.run(*args, "--history", server.url, timeout=600)
+        lab.run(*args, "--history", server.url, timeout=600, status=status)
         times.append([now - then for now, then in zip(clocks(), before)])
     wall, own, engine = map(statistics.median, zip(*times))
     cpu = f"CPU {own:.2f} s, and {engine:.2f} s in ClickHouse"
@@ -111,8 +111,9 @@ def run():
         print("  bytes:", ", ".join(f"{name} {n:.0f}" for name, n in tables.items() if n >= 0.5))
         print(f"  the store has {local / RANKS / seconds:.0f} bytes for each rank and second")
         total = sum(lab.folded(*history).values())
-        for command in "profile", "metrics", "why":
+        for command in "profile", "metrics":
             timed(lab, server, command, runs=1)
+        timed(lab, server, "why", runs=1, status=None)  # Its status is the verdict.
         repeat_for_an_hour(server)
         against = timed(lab, server, "profile", "--against", "7")
         cores, size = writing / seconds, sum(tables.values())

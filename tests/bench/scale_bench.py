@@ -1,6 +1,6 @@
 """One coordinator under a simulated fleet that replays a real PyTorch job.
 
-SCALE_RANKS (16384), SCALE_SECONDS (600) and SCALE_RARE_STACKS (100000) size the run, and
+SCALE_RANKS (16384), SCALE_SECONDS (600), SCALE_HZ (99) and SCALE_RARE_STACKS (100000) size it, and
 SCALE_FLAGS go to the coordinator. Several sizes, as in SCALE_RANKS=1638,16384, run in turn. At
 16,384 ranks the last release runs first, for a minute. A larger fleet is encoded in advance.
 """
@@ -22,6 +22,7 @@ from released import released_binary
 SIZES = [int(size) for size in os.environ.get("SCALE_RANKS", "16384").split(",")]
 SECONDS = float(os.environ.get("SCALE_SECONDS", "600"))
 RARE_STACKS = int(os.environ.get("SCALE_RARE_STACKS", "100000"))
+HZ = int(os.environ.get("SCALE_HZ", "99"))
 FLAGS = os.environ.get("SCALE_FLAGS", "").split()
 REPEATS = 5
 USUAL_RANKS = 16384
@@ -112,7 +113,9 @@ def restart(lab, coordinator, fleet):
 
 def start(lab, ranks):
     coordinator = lab.coordinator(*FLAGS)
-    fleet = Fleet(lab, ranks, rare_stacks=RARE_STACKS, encoded=2 if ranks > USUAL_RANKS else 0)
+    fleet = Fleet(
+        lab, ranks, rare_stacks=RARE_STACKS, encoded=2 if ranks > USUAL_RANKS else 0, hz=HZ
+    )
     fleet.wait_until_stored()
     wait_for(lambda: fleet.report()["batches"] >= 6 * fleet.hosts, "the first stacks", 600)
     return coordinator, fleet
