@@ -1,6 +1,6 @@
 """One coordinator under a simulated fleet that replays a real PyTorch job.
 
-SCALE_RANKS (16384), SCALE_SECONDS (600), SCALE_HZ (99) and SCALE_RARE_STACKS (100000) size it, and
+SCALE_RANKS (16384), SCALE_SECONDS (600) and SCALE_RARE_STACKS (100000) size the run, and
 SCALE_FLAGS go to the coordinator. Several sizes, as in SCALE_RANKS=1638,16384, run in turn. At
 16,384 ranks the last release runs first, for a minute. A larger fleet is encoded in advance.
 """
@@ -22,7 +22,6 @@ from released import released_binary
 SIZES = [int(size) for size in os.environ.get("SCALE_RANKS", "16384").split(",")]
 SECONDS = float(os.environ.get("SCALE_SECONDS", "600"))
 RARE_STACKS = int(os.environ.get("SCALE_RARE_STACKS", "100000"))
-HZ = int(os.environ.get("SCALE_HZ", "99"))
 FLAGS = os.environ.get("SCALE_FLAGS", "").split()
 REPEATS = 5
 USUAL_RANKS = 16384
@@ -113,9 +112,7 @@ def restart(lab, coordinator, fleet):
 
 def start(lab, ranks):
     coordinator = lab.coordinator(*FLAGS)
-    fleet = Fleet(
-        lab, ranks, rare_stacks=RARE_STACKS, encoded=2 if ranks > USUAL_RANKS else 0, hz=HZ
-    )
+    fleet = Fleet(lab, ranks, rare_stacks=RARE_STACKS, encoded=2 if ranks > USUAL_RANKS else 0)
     fleet.wait_until_stored()
     wait_for(lambda: fleet.report()["batches"] >= 6 * fleet.hosts, "the first stacks", 600)
     return coordinator, fleet
@@ -134,6 +131,8 @@ def cores_of_release(ranks):
 def measure(lab, ranks, released):
     coordinator, fleet = start(lab, ranks)
     cores, busiest, queued = hold(lab, coordinator, fleet, SECONDS)
+    if queued >= 2 * fleet.hosts:  # Reads would then measure only the lack of a CPU.
+        return [verdict(f"it keeps up: {queued / fleet.hosts:.1f} batches behind, under 2", False)]
     status, profile = timed(lab, "status"), timed(lab, "profile")
     timed(lab, "status", "--json")
     timed(lab, "profile", "--ranks", "7")
@@ -149,7 +148,6 @@ def measure(lab, ranks, released):
         not released or verdict(f"{ratio:.2f} of the release's CPU, at most half", ratio <= 0.5),
         verdict(f"one thread has {busiest / cores:.0%} of it, at most 40%", busiest <= 0.4 * cores),
         verdict(f"{cores:.2f} cores, at most 0.5", cores <= 0.5),
-        verdict("it keeps up: no host is two batches behind on average", queued < 2 * fleet.hosts),
         verdict(f"{memory:.0f} MB at its peak, at most 1,000", memory <= 1000),
         verdict(f"a grouped dump in {dump:.2f} s, at most 1", dump <= 1),
         verdict(f"status in {status * 1000:.0f} ms, at most 200", status <= 0.2),

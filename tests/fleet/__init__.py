@@ -101,7 +101,6 @@ class Fleet:
         columns: int = 0,
         skips: bool = False,
         encoded: int = 0,
-        hz: int = 99,
     ) -> None:
         self.lab, self.ranks, self.job = lab, ranks, job
         self.hosts = -(-ranks // RANKS_PER_HOST)
@@ -112,7 +111,7 @@ class Fleet:
                 *(f"first-host={first}", f"hosts={min(HOSTS_PER_PROCESS, self.hosts - first)}"),
                 *(f"odd-rank={odd_rank}", f"busy={int(odd_rank < 0)}"),
                 *(f"rare-stacks={rare_stacks}", f"columns={columns}", f"skips={int(skips)}"),
-                *(f"encoded={encoded}", f"hz={hz}"),
+                f"encoded={encoded}",
             )
             for first in range(0, self.hosts, HOSTS_PER_PROCESS)
         ]
