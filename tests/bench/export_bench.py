@@ -25,6 +25,7 @@ SECONDS = float(os.environ.get("EXPORT_SECONDS", "60"))
 CHECKED = range(0, RANKS, 101)
 SCRAPE_EVERY = 15
 SETTLE = 35  # The longest that the data of new ranks is held back.
+CATCH_UP = 120  # For sending what was held back, which is left out of the measurement.
 
 
 class Sink(BaseHTTPRequestHandler):
@@ -127,6 +128,9 @@ def measure(lab, sink):
     fleet = Fleet(lab, RANKS, rare_stacks=RARE_STACKS, encoded=4)
     fleet.wait_until_stored()
     time.sleep(SETTLE)
+    deadline = time.monotonic() + CATCH_UP
+    while per_signal(own_page(lab), "backlog")[0] > fleet.hosts and time.monotonic() < deadline:
+        time.sleep(1)
     cores, behind, scrapes = hold(lab, coordinator, fleet)
     usual, slowest = statistics.median(scrapes), max(scrapes)
     fleet.stop()

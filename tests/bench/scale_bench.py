@@ -26,6 +26,7 @@ FLAGS = os.environ.get("SCALE_FLAGS", "").split()
 REPEATS = 5
 USUAL_RANKS = 16384
 RELEASE_SECONDS = 60
+CATCH_UP_SECONDS = 60  # After the start, in which all ranks and stacks are new at once.
 
 
 def cpu_seconds(pid):
@@ -115,6 +116,9 @@ def start(lab, ranks):
     fleet = Fleet(lab, ranks, rare_stacks=RARE_STACKS, encoded=2 if ranks > USUAL_RANKS else 0)
     fleet.wait_until_stored()
     wait_for(lambda: fleet.report()["batches"] >= 6 * fleet.hosts, "the first stacks", 600)
+    deadline = time.monotonic() + CATCH_UP_SECONDS
+    while fleet.report()["queued"] > fleet.hosts / 2 and time.monotonic() < deadline:
+        time.sleep(1)
     return coordinator, fleet
 
 
