@@ -30,6 +30,12 @@
 #define DRAIN_RECORDS_MAX 8192 /* In one go, so that a flood cannot starve the mailbox. */
 #define LISTING_BYTES_MAX (64 * MIB)
 
+/* libbpf refuses options whose padding is not zero, as its own LIBBPF_OPTS can leave it. */
+#define ZEROED_OPTIONS(type, name)                                                                 \
+    struct type name;                                                                              \
+    memset(&(name), 0, sizeof(name));                                                              \
+    (name).sz = sizeof(name)
+
 /* One pass over all of the host's threads, which the listings of a scan share. */
 struct host_pass {
     struct bpf_link *link; /* NULL where each process has an iterator of its own. */
@@ -246,7 +252,7 @@ const char *loader_name_address(struct loader *loader, uint64_t address)
 {
     char *name = loader->skeleton->bss->kernel_name;
     loader->skeleton->bss->kernel_address = address;
-    LIBBPF_OPTS(bpf_test_run_opts, options);
+    ZEROED_OPTIONS(bpf_test_run_opts, options);
     if (bpf_prog_test_run_opts(bpf_program__fd(loader->skeleton->progs.name_address), &options))
         return "";
     name[strcspn(name, " ")] = '\0'; /* Its module follows. */
@@ -272,8 +278,9 @@ static struct bpf_link *attach_to_process(struct loader *loader, pid_t pid)
 {
     /* The `task` member of union bpf_iter_link_info, which older headers lack. */
     uint32_t only_this[4] = {0, (uint32_t)pid};
-    LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = (void *)only_this,
-                .link_info_len = sizeof(only_this));
+    ZEROED_OPTIONS(bpf_iter_attach_opts, options);
+    options.link_info = (void *)only_this;
+    options.link_info_len = sizeof(only_this);
     return bpf_program__attach_iter(loader->skeleton->progs.list_threads, &options);
 }
 
