@@ -49,3 +49,14 @@ apt_install() {
     as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "${chosen[@]}"
 }
+
+own_release() {
+    sed -n 's/^VERSION_CODENAME=//p' /etc/os-release
+}
+
+# Where this system's apt gets its own release from.
+debian_mirror() {
+    as_root apt-get update -qq >&2 || return
+    # shellcheck disable=SC2016 # apt expands it.
+    apt-get indextargets --format '$(REPO_URI)' "Release: $(own_release)" 'Component: main' | sed -n 1p
+}

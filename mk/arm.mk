@@ -15,12 +15,18 @@ arm-%: arm-setup
 		$(MAKE) BUILD=$(ARM_BUILD) SYSROOT=$(ARM_ROOT) EMULATOR="qemu-aarch64 -L $(ARM_ROOT)" \
 		CC="$(ARM_CC) --sysroot=$(ARM_ROOT) -B$(ARM_LIBDIR)" $*
 
-# The guests of tests/interop/test_arm.py.
+# The guests of tests/interop/test_arm.py. Debian 13's has pages of 16 KiB, and signs return addresses.
 ARM_GUEST := busybox linux-image-cloud-arm64 python3
 
-.PHONY: guest-peers
-interop-full: guest-peers
-guest-peers: deploy-peers-full
+.PHONY: guest-peers guest-peers-full
+interop: guest-peers
+interop-full: guest-peers-full
+
+guest-peers: deploy-peers history-peers # One at a time, since each may run apt.
+	@mk/packages.sh arm $(ARM_ROOT)
 	@bash -c 'source mk/apt.sh && apt_install qemu-system-arm'
 	@mk/arm_root.sh $(PEERS)/arm64-guest $(ARM_GUEST)
+
+guest-peers-full: guest-peers deploy-peers-full
 	@mk/arm_root.sh $(PEERS)/arm64-torch $(ARM_GUEST) python3-torch
+	@RELEASE=trixie mk/arm_root.sh $(PEERS)/arm64-16k busybox linux-image-arm64-16k python3

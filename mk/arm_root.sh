@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
 # Unpacks Debian's arm64 packages, and all that they depend on, into a folder. Nothing is installed,
 # and root is not needed. The folder is a sysroot to cross-build against, or a guest's root.
-# Usage: arm_root.sh FOLDER PACKAGE...
+# Usage: [RELEASE=trixie] arm_root.sh FOLDER PACKAGE...
 set -euo pipefail
+# shellcheck source=mk/apt.sh
+source "$(dirname "$0")/apt.sh"
 root=$(realpath -m "$1")
 shift
 [ "$(cat "$root/.packages" 2>/dev/null)" = "$*" ] && exit
@@ -15,6 +17,10 @@ touch "$state/status"
 apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Acquire::Languages=none
     -o Dir::State="$state" -o Dir::State::status="$state/status" -o Dir::Cache="$state"
     -o APT::Sandbox::User="$(id -un)" -o Debug::NoLocking=true)
+if [ -n "${RELEASE:-}" ]; then
+    echo "deb $(debian_mirror) $RELEASE main" >"$state/sources.list"
+    apt+=(-o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts=/dev/null)
+fi
 "${apt[@]}" update
 "${apt[@]}" install --download-only --no-install-recommends "$@"
 

@@ -33,14 +33,11 @@ slurm_peer() {
     done
 }
 
-# A minimal root of this system's own release, from the mirror that its apt uses.
+# debian_peer NAME RELEASE: a minimal root, from the mirror that this system's apt uses.
 debian_peer() {
-    local target=$peers/debian release mirror
+    local target=$peers/$1 release=$2 mirror
     [ -d "$target" ] && return
-    release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
-    as_root apt-get update -qq || return
-    # shellcheck disable=SC2016 # apt expands it.
-    mirror=$(apt-get indextargets --format '$(REPO_URI)' "Release: $release" 'Component: main' | sed -n 1p)
+    mirror=$(debian_mirror) || return
     echo "Bootstrapping $release into $target"
     as_root rm -rf --one-file-system "$target.part"
     as_root unshare --mount debootstrap --variant=minbase "$release" "$target.part" "$mirror" >/dev/null &&
@@ -55,7 +52,8 @@ slurm_peer || echo "Going on without Slurm." >&2
 [ -x "$peers/wheel-tools/bin/twine" ] || {
     python3 -m venv "$peers/wheel-tools" && "$peers/wheel-tools/bin/pip" install --quiet auditwheel twine
 }
-apt_install buildah debootstrap e2fsprogs && debian_peer || echo "Going on without a Debian root." >&2
+apt_install buildah debootstrap e2fsprogs && debian_peer debian "$(own_release)" &&
+    debian_peer debian-13 trixie || echo "Going on without a Debian root." >&2
 [ -x "$peers/kubernetes/bin/kube-apiserver" ] ||
     micromamba create --quiet --yes --override-channels -c conda-forge -p "$peers/kubernetes" \
         etcd kubernetes-client kubernetes-server

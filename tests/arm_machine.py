@@ -1,5 +1,6 @@
 """Debian for arm64 in a virtual machine, whose agents report to the lab's coordinator."""
 
+import lzma
 import os
 import shutil
 import subprocess
@@ -39,8 +40,10 @@ class ArmMachine:
         self.lab, self.root, self.files = lab, root, lab.dir / "guest"
         (self.files / "modules").mkdir(parents=True)
         for i, name in enumerate(MODULES):
-            for module in root.glob(f"usr/lib/modules/*/kernel/**/{name}.ko"):
-                shutil.copy(module, self.files / "modules" / f"{i}.ko")
+            for module in root.glob(f"usr/lib/modules/*/kernel/**/{name}.ko*"):
+                read = lzma.open if module.suffix == ".xz" else open
+                with read(module, "rb") as content:
+                    (self.files / "modules" / f"{i}.ko").write_bytes(content.read())
         pip = [sys.executable, "-m", "pip", "install", "-q", "--no-index", "--no-compile"]
         pip += ["--platform=manylinux_2_28_aarch64", "--only-binary=:all:"]
         subprocess.run([*pip, "--target", self.files / "site", wheel], check=True)

@@ -20,11 +20,11 @@ ENTER = """
 
 
 class FreshDebian:
-    def __init__(self, folder):
+    def __init__(self, folder, name="debian"):
         require_root("a root folder of its own")
-        require((PEERS / "debian").exists(), "needs a Debian root: run `make interop-full`")
+        require((PEERS / name).exists(), "needs a Debian root: run `make interop-full`")
         self.dir = Path(folder)
-        subprocess.run(["cp", "-a", "--reflink=auto", f"{PEERS}/debian/.", folder], check=True)
+        subprocess.run(["cp", "-a", "--reflink=auto", f"{PEERS}/{name}/.", folder], check=True)
         self.env = {k: v for k, v in os.environ.items() if NETWORK_VARIABLES.fullmatch(k)}
         for name, value in self.env.items():
             if os.path.isfile(value):

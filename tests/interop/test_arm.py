@@ -10,8 +10,6 @@ from harness import PEERS, PYTHON, ROOT, parse_folded, rank_env
 from packages import BUILD, package
 from stacks import JOBS, functions, in_order, names, total
 
-pytestmark = pytest.mark.full
-
 THREADS = """
 import rankscope, threading, time
 def wait_for_data(): time.sleep(3600)
@@ -75,7 +73,7 @@ def wait_for_thread(machine, job, *wanted):
     """A dumped thread that has these functions, in this order."""
 
     def found():
-        dumps = ask(machine.lab, "dump", job).get("dumps", [])
+        dumps = ask(machine.lab, "dump", job, "--plumbing").get("dumps", [])
         threads = [thread for dump in dumps for thread in dump["stack_traces"]]
         return next((thread for thread in threads if in_order(wanted, names(thread))), None)
 
@@ -132,7 +130,7 @@ def check_python_threads(machine, sampler):
     machine.stop()
 
 
-def test_both_samplers_on_arm_beside_an_agent_on_this_machine(machine, lab):
+def boot_with_jobs(machine):
     demo = (ROOT / "examples/demo.py").read_text()
     demo = re.sub(r"STEPS_BEFORE_HANG = \d+", "STEPS_BEFORE_HANG = 1", demo)
     demo = re.sub(r"WATCHDOG_SECONDS = \d+", "WATCHDOG_SECONDS = 3600", demo)
@@ -141,6 +139,19 @@ def test_both_samplers_on_arm_beside_an_agent_on_this_machine(machine, lab):
     flags = ("-mbranch-protection=standard", "-fno-optimize-sibling-calls", "-fno-ipa-cp")
     machine.compile(JOBS / "arm_frames.c", *flags)
     machine.boot()
+
+
+def test_arm_unwinds_signed_frames_and_finds_pythons_threads(machine):
+    boot_with_jobs(machine)
+    check_signed_frames(machine, "bpf")
+    check_python_threads(machine, "bpf")
+    assert "libbpf:" not in machine.console.out
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("machine", ["arm64-guest", "arm64-16k"], indirect=True)
+def test_both_samplers_on_arm_beside_an_agent_on_this_machine(machine, lab):
+    boot_with_jobs(machine)
     machine.type("echo signs: $(grep -o -m1 paca /proc/cpuinfo).")
     for sampler in ("bpf", "proc"):
         check_signed_frames(machine, sampler)
@@ -162,6 +173,7 @@ def test_both_samplers_on_arm_beside_an_agent_on_this_machine(machine, lab):
     )
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("machine", ["arm64-torch"], indirect=True)
 def test_pytorchs_stacks_reach_their_root_with_python_in_order(machine, lab):
     (machine.files / "train.py").write_text(TRAINER)

@@ -35,20 +35,36 @@ while True:
 
 
 @pytest.fixture
-def debian(tmp_path):
-    yield FreshDebian(tmp_path / "root")
+def debian(tmp_path, request):
+    yield FreshDebian(tmp_path / "root", getattr(request, "param", "debian"))
     shutil.rmtree(tmp_path)
 
 
-def test_a_newcomer_can_follow_the_readme(debian):
+def clone_as_user(debian):
     debian.install("git make sudo")
     debian.write("/etc/sudoers.d/user", "user ALL=(ALL) NOPASSWD: ALL\n")
     origin = debian.path("/srv/rankscope.git")
     subprocess.run(["git", "clone", "-q", "--bare", "--depth=1", ROOT.as_uri(), origin], check=True)
     debian.run("useradd -m user && chown -R user /srv/rankscope.git")
-    demo = debian.run(
-        "git clone -q file:///srv/rankscope.git && cd rankscope && make setup demo", "user"
+    debian.run("git clone -q file:///srv/rankscope.git", "user")
+
+
+@pytest.mark.parametrize("debian", ["debian-13"], indirect=True)
+def test_debian_13_builds_it_without_a_warning_and_each_sampler_works(debian):
+    clone_as_user(debian)
+    build = "cd rankscope && mk/packages.sh build && make -j$(nproc) WERROR=-Werror all deb"
+    debian.run(f"{build} && sudo apt-get install -y -qq ./build/rankscope_*.deb", "user")
+    assert "load_batch (demo.py:" in debian.run("cd rankscope && make demo", "user")
+    demo = "python3 /home/user/rankscope/examples/demo.py"
+    verdict = debian.run(
+        f"rankscope run --sampler bpf --stall-after 2s -- {demo}; rankscope why || true"
     )
+    assert "load_batch (demo.py:" in verdict
+
+
+def test_a_newcomer_can_follow_the_readme(debian):
+    clone_as_user(debian)
+    demo = debian.run("cd rankscope && make setup demo", "user")
     assert re.search(r"demo\.py:\d+", demo)
     debian.run("cd rankscope && make -j$(nproc) setup unit-programs", "user")
     debian.run("cd rankscope && make e2e PYTEST_FLAGS=--setup-plan", "user")
