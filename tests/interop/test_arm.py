@@ -64,8 +64,8 @@ def ask(lab, command, job, *flags):
     return json.loads(lab.run(command, "--job", job, "--json", *flags, status=None).stdout or "{}")
 
 
-def profile(lab, job, kind="cpu"):
-    flags = ("--job", job, "--type", kind, "--format", "folded")
+def profile(lab, job, kind="cpu", *more):
+    flags = ("--job", job, "--type", kind, "--format", "folded", *more)
     return parse_folded(lab.run("profile", *flags, status=None).stdout)
 
 
@@ -183,7 +183,7 @@ def test_pytorchs_stacks_reach_their_root_with_python_in_order(machine, lab):
     machine.run("torch", "bpf", f"env {env} sh -c '{ranks}'")
     machine.wait_for(lambda: total(profile(lab, "torch"), "train_step") >= 500, "500 samples")
     for kind in ("cpu", "off_cpu"):
-        stacks = profile(lab, "torch", kind)
+        stacks = profile(lab, "torch", kind, "--plumbing")
         print(f"{kind}: {whole_share(stacks):.2%} of {sum(stacks.values())} reach their root")
         assert whole_share(stacks) >= 0.99, [s for s in stacks if "[truncated]" in s][:5]
         steps = {stack: n for stack, n in stacks.items() if "train_step" in functions(stack)}
