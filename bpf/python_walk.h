@@ -17,6 +17,7 @@ struct walk {
     __u64 outer;  /* A frame that the walk must still pass through, or 0. */
     __u64 mark;   /* A frame that it has passed, and meets again only in a cycle. */
     __u32 depth, torn, ends_at_entry;
+    __u32 preloaded; /* The includer has put the next frame into `object`. */
     __u8 object[WALK_OBJECT_MAX + 9];
 };
 
@@ -74,7 +75,7 @@ WALK_INLINE long walk_frame(struct walk *walk, __u64 address, struct python_fram
                             __u64 *previous)
 {
     const struct python_stack_layout *layout = &walk->layout;
-    if (walk_load(walk, address, layout->frame_size))
+    if (!walk->preloaded && walk_load(walk, address, layout->frame_size))
         return -1;
     *previous = walk_field(walk, layout->frame_previous);
     *frame = (struct python_frame){.address = address};

@@ -20,6 +20,8 @@
 #define SEEN_CODE_SLOTS 65536
 #define SEEN_CODE_DEPTH 48 /* New code is at the inner end of a stack. */
 #define RECENT_THREADS 32
+#define RECENT_CODE_BITS 5
+#define FRAME_WORDS 12 /* Enough for the fields of a frame, from 3.11 on. */
 #define ROOT_PID_NAMESPACE 0xeffffffc
 
 /* The kernel offers its helpers for reading memory only to programs that declare this. */
@@ -68,6 +70,19 @@ struct scratch {
     __u32 traceback_at, traceback_depth;
 };
 
+/*
+ * What one walk has read. The thread stands still meanwhile, and its frames own their code. It is
+ * not in `scratch`, since a value of a per-CPU map can have only 32 KiB.
+ */
+struct walk_cache {
+    __u64 walks;
+    __u64 page, page_size; /* Of the last frame, and how much of it is copied. */
+    struct {
+        __u64 code, walk, fingerprint;
+    } recent[1 << RECENT_CODE_BITS];
+    __u64 page_copy[PAGE_SIZE_MIN / 8 + FRAME_WORDS];
+};
+
 /* One program can interrupt another, so each has its own scratch. */
 enum {
     SLOT_TIMER,
@@ -80,6 +95,7 @@ enum {
 MAP(watches, BPF_MAP_TYPE_HASH, WATCHED_MAX, 0, __u32, struct watch);
 MAP(python_threads, BPF_MAP_TYPE_LRU_HASH, PYTHON_THREADS_MAX, 0, __u32, __u64);
 MAP(scratches, BPF_MAP_TYPE_PERCPU_ARRAY, SLOTS, 0, __u32, struct scratch);
+MAP(walk_caches, BPF_MAP_TYPE_PERCPU_ARRAY, SLOTS, 0, __u32, struct walk_cache);
 MAP(listings, BPF_MAP_TYPE_PERCPU_ARRAY, 1, 0, __u32, struct thread_record);
 
 struct {
@@ -95,6 +111,11 @@ static __always_inline void *only_entry(void *map)
 static __always_inline struct scratch *scratch_of(__u32 slot)
 {
     return bpf_map_lookup_elem(&scratches, &slot);
+}
+
+static __always_inline struct walk_cache *walk_cache_of(__u32 slot)
+{
+    return bpf_map_lookup_elem(&walk_caches, &slot);
 }
 
 WALK_INLINE long walk_read(struct walk *walk, void *to, __u32 size, __u64 address)
@@ -205,19 +226,66 @@ DEFINE_LOOP(search_some, search_step, 64)
 DEFINE_LOOP(search_all, search_some, PYTHON_THREADS_MAX / 64)
 DEFINE_LOOP(search_rest, search_all, PYTHON_THREADS_ALL / PYTHON_THREADS_MAX - 1)
 
+/*
+ * From 3.11 a frame's callers mostly lie right below it. So at the second frame in a page, one read
+ * takes the rest of them. Those on the C stack, which alternate with the others, are left alone.
+ */
+__noinline int preload_frame(__u32 slot)
+{
+    struct scratch *s = scratch_of(slot);
+    struct walk_cache *cache = walk_cache_of(slot);
+    if (!s || !cache || s->walk.layout.minor < 11 || s->walk.layout.frame_size > 8 * FRAME_WORDS)
+        return 0;
+    __u64 address = s->walk.next, at = address & (PAGE_SIZE_MIN - 8), size = at + 8 * FRAME_WORDS;
+    __u64 page = address & -(__u64)PAGE_SIZE_MIN;
+    if (address % 8 || address - s->head.at.thread.registers[CPU_SP] < s->head.stack_size)
+        return 0;
+    if (page != cache->page) {
+        cache->page = page;
+        cache->page_size = 0;
+        return 0;
+    }
+    if (size > cache->page_size) {
+        if (bpf_probe_read_user(cache->page_copy, size, (const void *)page))
+            return 0;
+        cache->page_size = size;
+    }
+    __builtin_memcpy(__builtin_assume_aligned(s->walk.object, 8), &cache->page_copy[at / 8],
+                     8 * FRAME_WORDS);
+    return 1;
+}
+
+/* A stack has many frames of the same few wrappers. */
+static __always_inline __u32 fingerprint_once(struct scratch *s, struct walk_cache *cache,
+                                              __u64 code)
+{
+    typeof(*cache->recent) *recent =
+        &cache->recent[walk_mix(0, code) & ((1 << RECENT_CODE_BITS) - 1)];
+    if (recent->code != code || recent->walk != cache->walks) {
+        recent->code = code;
+        recent->walk = cache->walks;
+        recent->fingerprint = walk_fingerprint(&s->walk, code);
+    }
+    return recent->fingerprint;
+}
+
 /* Records the next Python frame. Returns whether to go on. */
 __noinline int frames_step(__u32 slot)
 {
     struct scratch *s = scratch_of(slot);
     __u64 depth = s ? s->walk.depth : PYTHON_FRAMES_MAX;
-    if (!s || depth >= PYTHON_FRAMES_MAX)
+    struct walk_cache *cache = walk_cache_of(slot);
+    if (!s || !cache || depth >= PYTHON_FRAMES_MAX)
         return 0;
     struct python_frame *frame = &s->frames[depth];
-    if (!walk_step(&s->walk, frame))
+    s->walk.preloaded = preload_frame(slot);
+    int stepped = walk_step(&s->walk, frame);
+    s->walk.preloaded = 0;
+    if (!stepped)
         return 0;
     if (frame->code) {
         s->root_code = frame->code;
-        frame->fingerprint = walk_fingerprint(&s->walk, frame->code);
+        frame->fingerprint = fingerprint_once(s, cache, frame->code);
     }
     s->code_sum += frame->fingerprint;
     return 1;
@@ -276,8 +344,11 @@ static __always_inline __u64 find_python_thread(__u32 slot, struct scratch *s,
 {
     walk_from(&s->walk, 0);
     s->thread = s->code_sum = 0;
-    if (!watch->python_runtime)
+    struct walk_cache *cache = walk_cache_of(slot);
+    if (!watch->python_runtime || !cache)
         return 0;
+    cache->walks++;
+    cache->page = cache->page_size = 0;
     s->walk.layout = watch->python;
     s->thread_pointer = thread->thread_pointer;
     s->interpreter =
@@ -313,6 +384,7 @@ static __always_inline void capture_current(__u32 slot, struct scratch *s, struc
     describe(task, pid, thread);
     copy_registers(task, thread);
     thread->kernel_depth = 0;
+    head->stack_size = thread->stack_start ? stack_size_in_use(thread) : 0;
     if (find_python_thread(slot, s, watch, thread)) {
         frames_all(slot);
         if (walk_restart(&s->walk))
@@ -320,7 +392,6 @@ static __always_inline void capture_current(__u32 slot, struct scratch *s, struc
         if (s->thread && s->interpreter) /* It was found in a sub-interpreter. */
             walk_callers(slot);
     }
-    head->stack_size = thread->stack_start ? stack_size_in_use(thread) : 0;
     head->python_depth = s->walk.depth;
     head->python_outcome = walk_outcome(&s->walk);
     head->python_cframe = s->walk.cframe;

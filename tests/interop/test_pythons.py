@@ -1,13 +1,14 @@
 """Every supported interpreter, against its own traceback and against py-spy."""
 
 import json
+import re
 import subprocess
 import sys
 
 import pytest
 from harness import PYTHON, ROOT, peer, require_root
 from python_checks import check_call_graph, check_parked, python_frames, start_parked
-from stacks import dump, start_python
+from stacks import dump, functions, job, start_python, wait_for_stack
 
 VERSIONS = ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15"]
 FREE_THREADED = ["3.13t", "3.14t"]
@@ -26,6 +27,18 @@ def test_frames_equal_the_traceback(lab, sampler, version):
 @pytest.mark.parametrize("version", VERSIONS + FREE_THREADED)
 def test_busy_threads_give_no_impossible_stack(lab, sampler, version):
     check_call_graph(lab, interpreter(version), sampler, seconds=1.5, hz=999)
+
+
+@pytest.mark.parametrize("version", VERSIONS + FREE_THREADED)
+def test_samples_of_a_deep_stack_equal_the_traceback(lab, version):
+    require_root("the bpf sampler")
+    script = job(lab, "spins_deep.py")
+    process = lab.start("run", "--sampler", "bpf", "--", interpreter(version), script)
+    process.wait_for_output("ready")
+    expected = json.loads(process.out.rpartition(" ")[0])
+    wait_for_stack(lab, "spin")
+    stacks = [functions(f for f in s if re.search(r":\d+\)$", f)) for s in lab.folded()]
+    assert {tuple(stack) for stack in stacks if stack[-1:] == ["spin"]} == {tuple(expected)}
 
 
 @pytest.mark.full
