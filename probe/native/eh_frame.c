@@ -105,11 +105,39 @@ static bool load_from_header(struct eh_frame *frames, const struct elf_file *fil
     if (in.failed || version != 1 || table_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4) ||
         count > EH_FUNCTIONS_MAX)
         return false;
-    frames->table.items = xcalloc(count, sizeof(struct eh_entry));
-    frames->table.count = elf_file_read_address(file, frames->base + in.at, frames->table.items,
-                                                count * sizeof(struct eh_entry)) /
-                          sizeof(struct eh_entry);
+    frames->table_address = frames->base + in.at;
+    frames->table_count = count;
+    frames->block_starts = xcalloc(count / EH_BLOCK_ENTRIES + 1, sizeof(int32_t));
+    frames->table.items = xcalloc(EH_BLOCK_ENTRIES + 1, sizeof(struct eh_entry));
     return true;
+}
+
+static size_t read_entries(const struct eh_frame *frames, const struct elf_file *file, size_t block,
+                           struct eh_entry *entries, size_t most)
+{
+    size_t first = block * EH_BLOCK_ENTRIES, size = sizeof(*entries);
+    return elf_file_read_address(file, frames->table_address + first * size, entries,
+                                 MIN(most, frames->table_count - first) * size) /
+           size;
+}
+
+/* Reads the last block that starts at or below this function. */
+static void load_block(struct eh_frame *frames, const struct elf_file *file, int64_t function)
+{
+    size_t low = 0, high = (frames->table_count + EH_BLOCK_ENTRIES - 1) / EH_BLOCK_ENTRIES;
+    while (low + 1 < high) {
+        size_t middle = (low + high) / 2;
+        struct eh_entry first;
+        if (!frames->block_starts[middle])
+            frames->block_starts[middle] =
+                read_entries(frames, file, middle, &first, 1) ? first.function : INT32_MAX;
+        if (frames->block_starts[middle] <= function)
+            low = middle;
+        else
+            high = middle;
+    }
+    frames->table.count =
+        read_entries(frames, file, low, frames->table.items, EH_BLOCK_ENTRIES + 1);
 }
 
 static int compare_entries(const void *a, const void *b)
@@ -140,6 +168,8 @@ bool eh_frame_find(struct eh_frame *frames, const struct elf_file *file, uint64_
     if (!frames->loaded && !(file->eh_frame_hdr && load_from_header(frames, file)))
         load_by_scanning(frames, file);
     frames->loaded = true;
+    if (frames->block_starts)
+        load_block(frames, file, (int64_t)(address - frames->base));
 
     size_t low = ARRAY_UPPER_BOUND(&frames->table, function, (int64_t)(address - frames->base));
     uint64_t gap_start = address, gap_end = address + 1;
@@ -159,6 +189,7 @@ bool eh_frame_find(struct eh_frame *frames, const struct elf_file *file, uint64_
 void eh_frame_free(struct eh_frame *frames)
 {
     free(frames->table.items);
+    free(frames->block_starts);
     buffer_free(&frames->cie);
     buffer_free(&frames->fde);
     *frames = (struct eh_frame){0};

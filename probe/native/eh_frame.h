@@ -8,18 +8,21 @@
 
 #define EH_FUNCTIONS_MAX (4u << 20)
 #define EH_RECORD_MAX MIB
+#define EH_BLOCK_ENTRIES 128
 
 /* As in .eh_frame_hdr: addresses relative to `base`. */
 struct eh_entry {
     int32_t function, record;
 };
 
-/* It starts zeroed, and loads its table on first use. */
+/* It starts zeroed. The table of .eh_frame_hdr stays in the file, and is read a block at a time. */
 struct eh_frame {
     bool loaded;
     uint64_t base;
-    ARRAY(struct eh_entry) table;
-    uint64_t cie_address; /* Of the record in `cie`. */
+    uint64_t table_address, table_count;
+    int32_t *block_starts; /* Each block's first function, or 0 until a search has read it. */
+    ARRAY(struct eh_entry) table; /* A block and the next entry; without a header, all entries. */
+    uint64_t cie_address;         /* Of the record in `cie`. */
     struct buffer cie, fde;
 };
 
