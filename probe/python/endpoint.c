@@ -55,13 +55,19 @@ static struct endpoint_call describe(struct heap heap, const struct python_stack
     return call;
 }
 
-struct endpoint_call endpoint_call_read(const struct heap *heap, const struct python_stack *stack)
+struct endpoint_call endpoint_call_read(const struct heap *heap, const struct python_stack *stack,
+                                        struct index *other_code)
 {
     for (size_t i = stack->frames.count; i-- && stack->frames.count - i <= OUTER_FRAMES_MAX;) {
+        const struct python_frame *frame = &stack->frames.items[i];
+        uint64_t key = hash_pair(frame->code, frame->fingerprint);
+        if (index_get(other_code, key))
+            continue;
         char name[16];
-        if (read_name(*heap, &stack->frames.items[i], name, sizeof(name)) &&
-            endpoint_code_is(heap, stack->frames.items[i].code, name))
+        if (read_name(*heap, frame, name, sizeof(name)) &&
+            endpoint_code_is(heap, frame->code, name))
             return describe(*heap, stack, i);
+        index_set(other_code, key, 1);
     }
     return (struct endpoint_call){0};
 }

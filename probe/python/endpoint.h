@@ -13,4 +13,7 @@ struct endpoint_call {
 /* Whether a code object, which is called `name`, is the one that calls endpoints. */
 bool endpoint_code_is(const struct heap *heap, uint64_t code, const char *name);
 
-struct endpoint_call endpoint_call_read(const struct heap *heap, const struct python_stack *stack);
+/* `other_code` collects the code that is found to be no handler's, for the process's other stacks.
+ */
+struct endpoint_call endpoint_call_read(const struct heap *heap, const struct python_stack *stack,
+                                        struct index *other_code);

@@ -1,5 +1,6 @@
 #include "probe/sampler/dumper.h"
 
+#include "base/hash.h"
 #include "base/text.h"
 #include "probe/process/procfs.h"
 #include "probe/sampler/dump_details.h"
@@ -11,6 +12,7 @@ struct dumped_process {
     struct process_dump dump;
     ARRAY(struct thread_origin) origins; /* One for each dumped thread. */
     struct index dumped;                 /* By tid. */
+    struct index stacks; /* From a hash of frames to the first thread with them, plus one. */
     struct scanner *scanner;
     struct task_reads *task_reads; /* NULL until it has a thread that runs Python. */
     bool finished;
@@ -48,6 +50,11 @@ static void give_up(struct dumped_process *dumped, int rc)
     *(dumped->dump.threads.count ? &dumped->dump.notice : &dumped->dump.error) = describe(&err);
 }
 
+static bool reads_locals(const struct dumper *dumper)
+{
+    return dumper->request->locals && !dumper->forbid_locals;
+}
+
 static void add_frames(const struct dumper *dumper, const struct capture *capture,
                        const struct assembly *assembly, struct dump_thread *thread,
                        struct thread_origin *origin)
@@ -64,9 +71,25 @@ static void add_frames(const struct dumper *dumper, const struct capture *captur
             .is_entry = python && python->is_entry,
             .is_shim_entry = python && python + 1 < end && !python[1].code,
         };
-        if (python)
+        if (python && reads_locals(dumper))
             *ARRAY_PUSH(&origin->frames) = *python;
     }
+}
+
+/* The threads of a pool have one stack between them, which is kept once. */
+static void share_frames(struct dumped_process *dumped, struct dump_thread *thread)
+{
+    uint64_t key = 0;
+    ARRAY_EACH (frame, &thread->frames)
+        key =
+            hash_pair(key + 2 * (uint64_t)frame->is_entry + frame->is_shim_entry, frame->frame->id);
+    uint64_t first = index_get(&dumped->stacks, key);
+    if (!first) {
+        index_set(&dumped->stacks, key, dumped->dump.threads.count);
+        return;
+    }
+    dump_thread_clear(&(struct dump_thread){.frames = thread->frames});
+    dump_thread_share(thread, &dumped->dump.threads.items[first - 1]);
 }
 
 /* With no capture, the thread is listed without frames. */
@@ -97,6 +120,8 @@ static bool add_thread(struct dumper *dumper, struct dumped_process *dumped,
     origin->thread_pointer = state->thread_pointer;
     if (assembly)
         add_frames(dumper, &wanted, assembly, thread, origin);
+    if (assembly && !reads_locals(dumper))
+        share_frames(dumped, thread);
     if (assembly && wanted.python_depth) {
         dumped->task_reads = dumped->task_reads ?: task_reads_new(target, true);
         task_reads_add_thread(dumped->task_reads, state, &wanted,
@@ -151,6 +176,10 @@ bool dumper_scan(struct dumper *dumper, enum scan_mode mode)
             dumped->scanner = NULL;
         take_scan(dumper, dumped, mode == SCAN_ALL);
         lacking |= !dumped->finished;
+        if (dumped->finished) {
+            scanner_free(dumped->scanner);
+            dumped->scanner = NULL;
+        }
     }
     return lacking;
 }
@@ -220,8 +249,7 @@ static void drop_native_threads(struct process_dump *dump)
 static void complete(struct dumper *dumper, struct dumped_process *dumped, struct target *target)
 {
     struct process_dump *dump = &dumped->dump;
-    bool locals = dumper->request->locals && !dumper->forbid_locals;
-    bool detailed = dump_add_details(target, dump, dumped->origins.items, locals);
+    bool detailed = dump_add_details(target, dump, dumped->origins.items, reads_locals(dumper));
     if (dumped->task_reads && task_reads_run(dumped->task_reads, target)) {
         task_reads_add_to_dump(dumped->task_reads, target, dump);
     } else if (dumped->task_reads) {
@@ -263,6 +291,7 @@ struct dump *dumper_finish(struct dumper *dumper)
             free(origin->frames.items);
         free(dumped->origins.items);
         index_free(&dumped->dumped);
+        index_free(&dumped->stacks);
         scanner_free(dumped->scanner);
         task_reads_free(dumped->task_reads);
     }

@@ -40,14 +40,15 @@ static void run(struct blocking_read *job)
     if (wanted)
         python_tasks_read(reads->reader, &reads->interpreter, &reads->registry, reads->limit,
                           &reads->tasks);
+    CLEANUP(index_free) struct index other_code = {0};
     ARRAY_EACH (thread, &reads->threads) {
         if (thread->idles && (reads->tasks.whole || reads->for_dump))
             thread->path = python_tasks_follow(&heap, &reads->tasks, thread->ident, &thread->stack);
         task_path_stack(&thread->path, &thread->awaited);
         if (!thread->idles)
-            thread->call = endpoint_call_read(&heap, &thread->stack);
+            thread->call = endpoint_call_read(&heap, &thread->stack, &other_code);
         else if (thread->path.count && thread->path.tasks[0]->duty == TASK_DUTY_ENDPOINT)
-            thread->call = endpoint_call_read(&heap, &thread->awaited);
+            thread->call = endpoint_call_read(&heap, &thread->awaited, &other_code);
     }
 }
 

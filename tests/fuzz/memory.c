@@ -127,7 +127,8 @@ static void read_tasks(const struct interpreter *interpreter, struct python_stac
     python_tasks_read(1, interpreter, &registry, 16, &tasks);
     struct task_path path = python_tasks_follow(&heap, &tasks, 0, stack);
     task_path_stack(&path, stack);
-    endpoint_call_read(&heap, stack);
+    CLEANUP(index_free) struct index other_code = {0};
+    endpoint_call_read(&heap, stack, &other_code);
     python_tasks_clear(&tasks);
 }
 
