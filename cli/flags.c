@@ -53,7 +53,7 @@ static const struct {
     {"run|agent", {"hz", &value_number, AT(hz), "N", "Samples per second of CPU time", "99"}},
     {"run|agent",
      {"cpu-budget", &value_number, AT(cpu_budget), "PERCENT",
-      "Sample less above this share of a core (10 at 99 Hz)"}},
+      "Sample less above this share of a core (0.5 a core, 10 or more)"}},
     {"run|agent|why|dump|doctor",
      {"sampler", &value_choice, AT(sampler), "auto|bpf|proc",
       "Only auto falls back from bpf to proc", "auto"}},

@@ -174,7 +174,8 @@ static int tick(void *state, struct error *err)
     if (now_ns >= sampling->seal_due_ns || sampler_should_seal(sampling->sampler))
         seal(sampling, now_ns);
     uint64_t due_ns = MIN(sampling->seal_due_ns, sampling->report_due_ns);
-    actor_tick_in(sampling->self, MIN(delay_ns, due_ns - now_ns));
+    bool has_news = list->tree_changed || list->ranks_changed; /* From the report or the seal. */
+    actor_tick_in(sampling->self, has_news ? 0 : MIN(delay_ns, due_ns - now_ns));
     return 0;
 }
 

@@ -47,14 +47,6 @@ static uint64_t add_assembly(struct aggregator *aggregator, struct assembly *ass
                           assembly->depth - skipped);
 }
 
-/* Returns 0 if the capture is of no use. */
-static uint64_t add_stack(struct aggregator *aggregator, struct watched *watched,
-                          const struct capture *capture, uint64_t count)
-{
-    struct assembly *assembly = assemble(aggregator, watched, capture, count);
-    return assembly ? add_assembly(aggregator, assembly, 0) : 0;
-}
-
 /* The stack of an idle event loop goes on into the tasks that it awaits, in place of its epoll. */
 static void add_sleeper(struct aggregator *aggregator, struct watched *watched,
                         struct scanned_thread *thread)
@@ -99,9 +91,11 @@ static void add_sample(struct aggregator *aggregator, struct watched *watched,
 /* `os_state` is the thread's letter in /proc. */
 static void add_observation(struct aggregator *aggregator, const struct watched *watched,
                             const struct thread_state *thread, char os_state, uint64_t stack,
-                            uint64_t call, uint64_t ns, uint64_t began_ns)
+                            const struct assembly *assembly, uint64_t call, uint64_t ns,
+                            uint64_t began_ns)
 {
     monitor_see(aggregator->monitor, &watched->process, &aggregator->window.batch.dictionary,
+                assembly,
                 (struct observation){(int32_t)thread->tid, os_state != 'R', os_state == 'D',
                                      os_state == 'T' || os_state == 't', stack, thread->switches,
                                      ns, thread->registers[CPU_SP], .at_ns = aggregator->seen_ns,
@@ -115,15 +109,14 @@ static void add_observation(struct aggregator *aggregator, const struct watched 
  * A scan could not measure it: the scan itself takes a CPU from the thread that it looks at.
  */
 static void add_running(struct aggregator *aggregator, struct watched *watched,
-                        const struct thread_state *thread, uint64_t stack, uint64_t count)
+                        const struct thread_state *thread, uint64_t stack,
+                        const struct assembly *assembly, uint64_t count)
 {
     uint64_t ns = count * aggregator->period_ns;
-    if (!stack)
-        return;
     add_sample(aggregator, watched, thread, (struct sample){0, ORIGIN_CPU, stack, count, ns});
     struct scanned_thread *known =
         scanner_thread(watchlist_scanner(aggregator->list, watched), (pid_t)thread->tid);
-    add_observation(aggregator, watched, thread, 'R', stack, 0, ns,
+    add_observation(aggregator, watched, thread, 'R', stack, assembly, 0, ns,
                     stack == known->spin_stack_id ? known->python_since_ns : 0);
     watched->samples += count;
     aggregator->sampled_ns += ns;
@@ -140,6 +133,16 @@ static void add_running(struct aggregator *aggregator, struct watched *watched,
     known->counted_delay_ns = thread->run_delay_ns;
 }
 
+static void add_capture(struct aggregator *aggregator, struct watched *watched,
+                        const struct thread_state *thread, const struct capture *capture,
+                        uint64_t count)
+{
+    struct assembly *assembly = assemble(aggregator, watched, capture, count);
+    if (assembly)
+        add_running(aggregator, watched, thread, add_assembly(aggregator, assembly, 0), assembly,
+                    count);
+}
+
 /* Without a timer, a capture stands for all the CPU time that its thread has had since the last. */
 static void add_uncounted(struct aggregator *aggregator, struct watched *watched,
                           struct scanned_thread *thread, const struct capture *capture)
@@ -149,10 +152,11 @@ static void add_uncounted(struct aggregator *aggregator, struct watched *watched
     thread->counted_cpu_ns += count * aggregator->period_ns;
     if (!count)
         return;
-    bool spins = thread->result == SCAN_RUNNING && thread->spin_stack_id;
-    add_running(aggregator, watched, &thread->view.record.thread,
-                spins ? thread->spin_stack_id : add_stack(aggregator, watched, capture, count),
-                count);
+    const struct thread_state *state = &thread->view.record.thread;
+    if (thread->result == SCAN_RUNNING && thread->spin_stack_id)
+        add_running(aggregator, watched, state, thread->spin_stack_id, NULL, count);
+    else
+        add_capture(aggregator, watched, state, capture, count);
 }
 
 /*
@@ -162,7 +166,8 @@ static void add_uncounted(struct aggregator *aggregator, struct watched *watched
 static void note_spin(struct aggregator *aggregator, struct watched *watched,
                       struct scanned_thread *thread)
 {
-    uint64_t stack = add_stack(aggregator, watched, &thread->capture, 0);
+    struct assembly *assembly = assemble(aggregator, watched, &thread->capture, 0);
+    uint64_t stack = assembly ? add_assembly(aggregator, assembly, 0) : 0;
     bool waits = stack && monitor_shows_wait(aggregator->monitor,
                                              &aggregator->window.batch.dictionary, stack);
     thread->spin_stack_id = waits ? stack : 0;
@@ -188,7 +193,7 @@ static void add_scanned(struct aggregator *aggregator, struct watched *watched,
     if (thread->stack_id && (thread->result == SCAN_STILL || thread->result == SCAN_UNCHANGED)) {
         add_sample(aggregator, watched, state,
                    (struct sample){0, ORIGIN_OFF_CPU, thread->stack_id, 1, elapsed_ns});
-        add_observation(aggregator, watched, state, thread->view.state, thread->stack_id,
+        add_observation(aggregator, watched, state, thread->view.state, thread->stack_id, NULL,
                         thread->call, elapsed_ns, 0);
     }
 }
@@ -197,8 +202,7 @@ void aggregator_sample(struct aggregator *aggregator, struct watched *watched,
                        const struct sample_record *record, const struct capture *capture)
 {
     aggregator->now_ns = aggregator->seen_ns = record->taken_ns;
-    add_running(aggregator, watched, &record->at.thread,
-                add_stack(aggregator, watched, capture, record->weight), record->weight);
+    add_capture(aggregator, watched, &record->at.thread, capture, record->weight);
 }
 
 void aggregator_busy_scan(struct aggregator *aggregator, struct watched *watched, uint64_t now_ns)

@@ -6,6 +6,15 @@
 
 #define AIM 0.8 /* Of the share, so that overspending is repaid and the stride stays stable. */
 
+#define DEFAULT_MIN 0.1
+#define DEFAULT_FOR_A_CORE 0.005
+#define DEFAULT_HZ 99 /* Above this rate, the default grows with it. */
+
+double cpu_budget_default(uint32_t hz, uint32_t cores)
+{
+    return MAX(DEFAULT_MIN, DEFAULT_FOR_A_CORE * cores) * MAX(hz, DEFAULT_HZ) / DEFAULT_HZ;
+}
+
 struct cpu_budget cpu_budget_of(double share, uint32_t stride_max, uint64_t now_ns,
                                 uint64_t spent_ns)
 {

@@ -17,6 +17,9 @@ struct cpu_budget {
     uint64_t checked_ns, spent_ns;
 };
 
+/* The share that a host gets unless its user names one. */
+double cpu_budget_default(uint32_t hz, uint32_t cores);
+
 struct cpu_budget cpu_budget_of(double share, uint32_t stride_max, uint64_t now_ns,
                                 uint64_t spent_ns);
 

@@ -108,7 +108,8 @@ static struct stack_class classify(struct monitor *monitor, const struct diction
 }
 
 void monitor_see(struct monitor *monitor, const struct process *process,
-                 const struct dictionary *dictionary, struct observation observation)
+                 const struct dictionary *dictionary, const struct assembly *assembly,
+                 struct observation observation)
 {
     struct tracker *tracker = find_or_add(monitor, process, observation.at_ns)->tracker;
     observation.wall_ns = observation.at_ns + monitor->wall_offset_ns;
@@ -117,7 +118,9 @@ void monitor_see(struct monitor *monitor, const struct process *process,
         return;
     }
     struct stack_class stack_class =
-        classify(monitor, dictionary, observation.stack_id, observation.asleep);
+        assembly
+            ? waits_classify(monitor->waits, assembly->frames, assembly->depth, observation.asleep)
+            : classify(monitor, dictionary, observation.stack_id, observation.asleep);
     tracker_see(tracker, &observation, &stack_class);
 }
 

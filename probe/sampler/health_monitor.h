@@ -2,6 +2,7 @@
 #pragma once
 
 #include "health/activity/tracker.h"
+#include "probe/sampler/assembler.h"
 #include "probe/sampler/watchlist.h"
 
 struct monitor;
@@ -12,9 +13,11 @@ void monitor_free(struct monitor *monitor);
 
 struct waits *monitor_waits(struct monitor *monitor);
 
-/* One sample, whose stack is in the dictionary. The observation's `wall_ns` is filled in here. */
+/* One sample, whose stack is in the dictionary. Its `wall_ns` is filled in here. `assembly` has its
+ * frames, root first, or is NULL. */
 void monitor_see(struct monitor *monitor, const struct process *process,
-                 const struct dictionary *dictionary, struct observation observation);
+                 const struct dictionary *dictionary, const struct assembly *assembly,
+                 struct observation observation);
 
 /* Whether a running thread with this stack waits on peers, or may be waiting for its GPU. */
 bool monitor_shows_wait(struct monitor *monitor, const struct dictionary *dictionary,

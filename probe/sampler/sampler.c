@@ -16,9 +16,6 @@
 
 #define GROUP_THREADS 1024 /* Scanned in one go, since their stacks are all held until its end. */
 
-#define BUDGET_PERCENT 10 /* The default, at rates of up to BUDGET_HZ. */
-#define BUDGET_HZ 99
-
 struct sampler {
     bool forbid_locals;
     uint64_t period_ns;
@@ -32,7 +29,8 @@ struct sampler {
     struct scan_schedule schedule;
     struct collective_polls collective_polls;
     struct cpu_budget budget;
-    uint64_t dumps_ns; /* The CPU time of dumps, which the budget leaves out. */
+    uint64_t dumps_ns;     /* The CPU time of dumps, which the budget leaves out. */
+    uint64_t drain_due_ns; /* 0 for the next poll. */
     bool has_busy_threads;
     struct dumper *dumper; /* While a dump waits for samples. */
 };
@@ -72,6 +70,7 @@ static void on_error(void *context, pid_t pid, const struct record_head *record)
 
 static void drain(struct sampler *sampler)
 {
+    sampler->drain_due_ns = clock_monotonic_ns() + DRAIN_INTERVAL_NS;
     if (sampler->list.loader)
         loader_drain(sampler->list.loader);
     else
@@ -81,11 +80,8 @@ static void drain(struct sampler *sampler)
 /* Without BPF nothing tells of an exec, or of the libpython that is loaded a moment after it. */
 static bool follow_exec(struct sampler *sampler, struct watched *watched, uint64_t now_ns)
 {
-    const struct thread_views *views = &watched->scanner->views;
     uint64_t before = watched->stack_start;
-    ARRAY_EACH (view, &views->views)
-        if (view->record.thread.stack_start)
-            watched->stack_start = view->record.thread.stack_start;
+    watched->stack_start = watched->scanner->stack_start ?: before;
     if (watched->stack_start != before) {
         watchlist_restart(&sampler->list, watched);
         return true;
@@ -182,6 +178,7 @@ static uint64_t keep_schedule(struct sampler *sampler, uint64_t now_ns)
     struct scan_schedule *schedule = &sampler->schedule;
     uint32_t stride = sampler->budget.stride;
     if (now_ns + MILLISECOND >= schedule->scan_due_ns) {
+        drain(sampler);
         uint64_t before_ns = own_cpu_ns(sampler);
         sampler->has_busy_threads = false;
         scan(sampler, sampler->list.loader ? SCAN_SLEEPERS : SCAN_PROFILE);
@@ -209,14 +206,25 @@ static void keep_budget(struct sampler *sampler, uint64_t now_ns)
         loader_set_stride(loader, sampler->budget.stride);
 }
 
+/* Samples wait for a wake-up or a look for errors. A scan or a report takes them first too. */
+static bool must_drain(const struct sampler *sampler)
+{
+    return clock_monotonic_ns() + MILLISECOND >=
+           MIN(sampler->errors.poll_due_ns, sampler->drain_due_ns);
+}
+
 uint64_t sampler_poll(struct sampler *sampler)
 {
-    drain(sampler);
+    if (must_drain(sampler))
+        drain(sampler);
     uint64_t interval_ns = DRAIN_INTERVAL_NS;
     INDEX_EACH (slot, &sampler->list.living) {
         struct client *client = ((struct watched *)slot->pointer)->client;
         client_poll(client);
-        interval_ns = client ? CLIENT_INTERVAL_NS : interval_ns;
+        if (client) {
+            interval_ns = CLIENT_INTERVAL_NS;
+            sampler->drain_due_ns = 0; /* It keeps its phases only briefly. */
+        }
     }
     uint64_t now_ns = clock_monotonic_ns();
     keep_budget(sampler, now_ns);
@@ -230,7 +238,7 @@ uint64_t sampler_poll(struct sampler *sampler)
     interval_ns = MIN(interval_ns, collectives_ns);
     uint64_t due_ns = keep_schedule(sampler, clock_monotonic_ns());
     now_ns = clock_monotonic_ns();
-    return MIN(due_ns - MIN(due_ns, now_ns), interval_ns);
+    return sampler->list.rank_ended ? 0 : MIN(due_ns - MIN(due_ns, now_ns), interval_ns);
 }
 
 void sampler_watch(struct sampler *sampler, const struct process *processes, size_t count)
@@ -298,9 +306,10 @@ int sampler_open(struct sampler **out, const struct sampler_config *config, stru
     sampler->period_ns = SECOND / config->hz;
     sampler->window_start_ns = sampler->collective_polls.since_ns = clock_wall_ns();
     sampler->list.blocking_reader = sampler->list.modules.blocking_reader = blocking_reader_new();
-    uint32_t percent =
-        config->cpu_budget ?: BUDGET_PERCENT * MAX(config->hz, BUDGET_HZ) / BUDGET_HZ;
-    sampler->budget = cpu_budget_of(percent / 100.0, config->hz, clock_monotonic_ns(), 0);
+    double share = config->cpu_budget
+                       ? config->cpu_budget / 100.0
+                       : cpu_budget_default(config->hz, (uint32_t)sysconf(_SC_NPROCESSORS_ONLN));
+    sampler->budget = cpu_budget_of(share, config->hz, clock_monotonic_ns(), 0);
     sampler->monitor = monitor_new(config->wait_frames, config->forbid_locals);
 
     struct loader_sink sink = {on_sample, on_lifecycle, sampler, on_error};
@@ -364,6 +373,7 @@ struct watchlist *sampler_watchlist(struct sampler *sampler)
 
 const struct monitor *sampler_examine(struct sampler *sampler)
 {
+    drain(sampler);
     monitor_update(sampler->monitor, &sampler->list);
     memory_watch_update(&sampler->list, clock_monotonic_ns());
     error_reader_update(&sampler->errors);
@@ -378,6 +388,7 @@ int sampler_wake_fd(struct sampler *sampler)
 
 void sampler_acknowledge_wake(struct sampler *sampler)
 {
+    sampler->drain_due_ns = 0;
     if (sampler->list.loader)
         loader_acknowledge_wake(sampler->list.loader);
     else

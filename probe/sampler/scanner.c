@@ -327,34 +327,46 @@ static void list_busy(struct scanner *scanner)
 }
 
 /* Fields that a listing leaves out keep their earlier values. */
-static void adopt_view(struct thread_view *kept, struct thread_view *view)
+static void adopt_view(struct thread_view *kept, const struct thread_view *view)
 {
-    const struct thread_state *before = &kept->record.thread;
-    struct thread_state *now = &view->record.thread;
+    const struct thread_state before = kept->record.thread;
+    struct thread_state *now = &kept->record.thread;
+    memcpy(kept, view,
+           offsetof(struct thread_view, record.kernel) +
+               8 * kernel_frame_count(&view->record.thread));
     if (!now->thread_pointer)
-        now->thread_pointer = before->thread_pointer;
-    if (now->kernel_depth < 0 && now->switches == before->switches)
-        memcpy(now->registers, before->registers, sizeof(now->registers));
-    memcpy(kept, view, offsetof(struct thread_view, record.kernel) + 8 * kernel_frame_count(now));
+        now->thread_pointer = before.thread_pointer;
+    if (now->kernel_depth < 0 && now->switches == before.switches)
+        memcpy(now->registers, before.registers, sizeof(now->registers));
 }
 
-static void take_views(struct scanner *scanner)
+static void take_view(void *context, const struct thread_view *view)
+{
+    struct scanner *scanner = context;
+    struct scanned_thread *thread = scanner_thread(scanner, (pid_t)view->record.thread.tid);
+    if (scanner->scans == 1) /* What it used before it was watched does not count. */
+        thread->counted_cpu_ns = view->cpu_ns;
+    if (view->cpu_ns >= thread->busy_cpu_ns + scanner->period_ns) {
+        thread->busy_cpu_ns = view->cpu_ns;
+        thread->busy_until_ns = scanner->listed_ns + BUSY_NS;
+    }
+    adopt_view(&thread->view, view);
+    if (!scanner->listed_count++)
+        scanner->first_listed = (pid_t)view->record.thread.tid;
+    scanner->stack_start = view->record.thread.stack_start ?: scanner->stack_start;
+    thread->scan = scanner->scans;
+    thread->result = SCAN_SKIPPED;
+}
+
+static void list_threads(struct scanner *scanner)
 {
     scanner->scans++;
+    scanner->listed_count = scanner->stack_start = 0;
+    scanner->listed_ns = clock_monotonic_ns();
     scanner_prefetch(scanner);
-    ARRAY_EACH (view, &scanner->views.views) {
-        struct scanned_thread *thread = scanner_thread(scanner, (pid_t)view->record.thread.tid);
-        if (scanner->scans == 1) /* What it used before it was watched does not count. */
-            thread->counted_cpu_ns = view->cpu_ns;
-        if (view->cpu_ns >= thread->busy_cpu_ns + scanner->period_ns) {
-            thread->busy_cpu_ns = view->cpu_ns;
-            thread->busy_until_ns = scanner->listed_ns + BUSY_NS;
-        }
-        adopt_view(&thread->view, view);
-        thread->scan = scanner->scans;
-        thread->result = SCAN_SKIPPED;
-    }
-    if (scanner->threads.count == scanner->views.views.count)
+    scanner->error = scanner->source->ops->list(scanner->source, take_view, scanner);
+    scanner->listed_ns = clock_monotonic_ns();
+    if (scanner->threads.count == scanner->listed_count)
         return;
     INDEX_EACH_REMOVABLE (slot, &scanner->threads) {
         struct scanned_thread *thread = slot->pointer;
@@ -376,13 +388,11 @@ static void scan(struct blocking_read *job)
         return;
     }
     scanner->busy.count = 0;
-    scanner->error = scanner->source->ops->list(scanner->source, &scanner->views);
-    scanner->listed_ns = clock_monotonic_ns();
-    take_views(scanner);
+    list_threads(scanner);
     if (!scanner->threads.count)
         return;
     if (!index_find(&scanner->threads, (uint64_t)scanner->reader))
-        scanner->reader = (pid_t)scanner->views.views.items[0].record.thread.tid;
+        scanner->reader = scanner->first_listed;
     scanner->bytes = 0;
 
     ARRAY(struct thread_view *) pending = {0};
@@ -454,7 +464,6 @@ void scanner_free(struct scanner *scanner)
     stack_history_free(&scanner->stack_history);
     scanner->source->ops->close(scanner->source);
     free(scanner->busy.items);
-    free(scanner->views.views.items);
     free(scanner->python_threads.threads.items);
     free(scanner);
 }

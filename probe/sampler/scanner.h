@@ -65,15 +65,17 @@ struct scanner {
 
     int error;                           /* Of the last scan. */
     uint64_t listed_ns;                  /* When the last scan listed the threads. */
+    uint64_t stack_start;                /* By the last listing, or 0. It changes with an exec. */
     struct index threads;                /* Of struct scanned_thread, by tid. */
     ARRAY(struct scanned_thread *) busy; /* Python threads that had CPU time lately. */
 
     struct thread_source *source;
-    struct thread_views views;
     struct python_threads python_threads;
     bool python_threads_fresh, has_subinterpreters;
     struct stack_history stack_history;
     uint64_t scans;
+    size_t listed_count;
+    pid_t first_listed;
     size_t bytes;
 };
 

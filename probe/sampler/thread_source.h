@@ -13,15 +13,14 @@ struct thread_view {
     struct thread_record record; /* Its `switches` differ whenever the thread has run. */
 };
 
-struct thread_views {
-    ARRAY(struct thread_view) views;
-};
+/* The view lasts for the call, and only `kernel_depth` of its kernel addresses are filled in. */
+typedef void thread_visitor(void *context, const struct thread_view *view);
 
 struct thread_source;
 
 struct thread_source_ops {
-    /* Replaces the list with the living threads. Returns 0 or -errno. */
-    int (*list)(struct thread_source *source, struct thread_views *out);
+    /* Visits the living threads. Returns 0 or -errno. */
+    int (*list)(struct thread_source *source, thread_visitor *visit, void *context);
     /* Brings these views up to date. */
     void (*update)(struct thread_source *source, struct thread_view *const *views, size_t count);
     /*

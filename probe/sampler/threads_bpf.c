@@ -10,7 +10,6 @@ struct bpf_source {
     struct thread_source source;
     struct listing *listing;
     struct buffer records;
-    struct thread_views latest;
     struct thread_source *proc; /* Where listings share a pass, for what happens after it. */
 };
 
@@ -28,31 +27,27 @@ static char state_letter(const struct thread_state *thread)
     return !state ? 'R' : state & INTERRUPTIBLE ? 'S' : 'D';
 }
 
-static int read_views(struct bpf_source *self, bool anew, struct thread_views *out)
+static int visit_listed(struct bpf_source *self, bool anew, thread_visitor *visit, void *context)
 {
-    out->views.count = 0;
     int rc = listing_read(self->listing, anew, &self->records);
     struct cursor in = cursor_over(self->records.data, self->records.size);
+    struct thread_view view = {0};
     for (const void *bytes; (bytes = cursor_take(&in, sizeof(struct thread_state)));) {
         const struct thread_state *thread = bytes;
         size_t size = 8 * kernel_frame_count(thread);
         if (!cursor_take(&in, size) || thread->pid != (uint32_t)self->source.pid)
             continue;
-        /* A view is mostly room for a kernel stack, which is not worth clearing each time. */
-        struct thread_view *view = out->views.count < out->views.capacity
-                                       ? &out->views.items[out->views.count++]
-                                       : ARRAY_PUSH(&out->views);
-        view->cpu_ns = 0;
-        memcpy(&view->record, thread, sizeof(*thread) + size);
-        view->state = state_letter(thread);
-        view->moving = thread->on_cpu;
+        memcpy(&view.record, thread, sizeof(*thread) + size);
+        view.state = state_letter(thread);
+        view.moving = thread->on_cpu;
+        visit(context, &view);
     }
-    return rc < 0 ? rc : out->views.count ? 0 : -ESRCH;
+    return rc < 0 ? rc : view.state ? 0 : -ESRCH;
 }
 
-static int list(struct thread_source *source, struct thread_views *out)
+static int list(struct thread_source *source, thread_visitor *visit, void *context)
 {
-    return read_views((struct bpf_source *)source, false, out);
+    return visit_listed((struct bpf_source *)source, false, visit, context);
 }
 
 /* A dump is rare and wants every register, so it takes as many passes as it needs. */
@@ -80,6 +75,19 @@ static void update_from_proc(struct bpf_source *self, struct thread_view *view)
     }
 }
 
+/* Takes the thread's view out of the index. It keeps a kernel stack that the listing left out. */
+static void update_view(void *by_tid, const struct thread_view *now)
+{
+    const struct thread_state *thread = &now->record.thread;
+    struct thread_view *view = index_find(by_tid, thread->tid);
+    if (!view)
+        return;
+    index_remove(by_tid, thread->tid);
+    if (now->moving || thread->kernel_depth >= 0 ||
+        thread->switches != view->record.thread.switches)
+        *view = *now;
+}
+
 static void update(struct thread_source *source, struct thread_view *const *views, size_t count)
 {
     struct bpf_source *self = (struct bpf_source *)source;
@@ -88,19 +96,12 @@ static void update(struct thread_source *source, struct thread_view *const *view
             update_from_proc(self, views[i]);
         return;
     }
-    read_views(self, true, &self->latest);
     CLEANUP(index_free) struct index by_tid = {0};
-    ARRAY_EACH (view, &self->latest.views)
-        index_put(&by_tid, view->record.thread.tid, view);
-    for (size_t i = 0; i < count; i++) {
-        const struct thread_view *now = index_find(&by_tid, views[i]->record.thread.tid);
-        struct thread_view *view = views[i];
-        if (!now)
-            view->state = 'X';
-        else if (now->moving || now->record.thread.kernel_depth >= 0 ||
-                 now->record.thread.switches != view->record.thread.switches)
-            *view = *now; /* Otherwise it keeps the kernel stack that the listing left out. */
-    }
+    for (size_t i = 0; i < count; i++)
+        index_put(&by_tid, views[i]->record.thread.tid, views[i]);
+    visit_listed(self, true, update_view, &by_tid);
+    INDEX_EACH (slot, &by_tid)
+        ((struct thread_view *)slot->pointer)->state = 'X';
 }
 
 static bool capture(struct thread_source *source, struct thread_view *view, struct capture *out,
@@ -122,7 +123,6 @@ static void close_source(struct thread_source *source)
     if (self->proc)
         self->proc->ops->close(self->proc);
     buffer_free(&self->records);
-    free(self->latest.views.items);
 }
 
 struct thread_source *thread_source_bpf(struct loader *loader, pid_t pid)

@@ -112,12 +112,12 @@ static void close_unused(struct proc_source *self, bool all)
     }
 }
 
-static int list(struct thread_source *source, struct thread_views *out)
+static int list(struct thread_source *source, thread_visitor *visit, void *context)
 {
     struct proc_source *self = (struct proc_source *)source;
     struct index asleep = {0};
     close_unused(self, false);
-    out->views.count = 0;
+    bool any = false;
     int rc = procfs_list(source->pid, &self->tids);
     for (size_t i = 0; i < self->tids.pids.count; i++) {
         uint32_t tid = (uint32_t)self->tids.pids.items[i];
@@ -128,8 +128,9 @@ static int list(struct thread_source *source, struct thread_views *out)
             view->record.thread = (struct thread_state){.pid = (uint32_t)source->pid, .tid = tid};
         }
         read_state(self, view);
+        any |= view->state != 'X';
         if (view->state != 'X')
-            *ARRAY_PUSH(&out->views) = *view;
+            visit(context, view);
         if (view->state == 'X' || view->moving)
             free(view);
         else
@@ -137,7 +138,7 @@ static int list(struct thread_source *source, struct thread_views *out)
     }
     index_free_with_values(&self->asleep);
     self->asleep = asleep;
-    return rc < 0 ? rc : out->views.count ? 0 : -ESRCH;
+    return rc < 0 ? rc : any ? 0 : -ESRCH;
 }
 
 static void update(struct thread_source *source, struct thread_view *const *views, size_t count)

@@ -74,9 +74,10 @@ struct tracker *__wrap_tracker_new(int32_t pid, uint64_t now_ns)
 }
 
 void __wrap_monitor_see(struct monitor *monitor, const struct process *process,
-                        const struct dictionary *dictionary, struct observation observation)
+                        const struct dictionary *dictionary, const struct assembly *assembly,
+                        struct observation observation)
 {
-    __real_monitor_see(monitor, process, dictionary, observation);
+    __real_monitor_see(monitor, process, dictionary, assembly, observation);
     pthread_mutex_lock(&lock);
     bool python = false;
     add_process(process);

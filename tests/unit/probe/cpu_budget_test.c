@@ -39,6 +39,13 @@ TEST(any_demand_is_held_to_the_share_and_the_rate_comes_back)
     }
 }
 
+TEST(the_default_grows_with_the_cores_and_the_rate)
+{
+    assert_float_equal(cpu_budget_default(99, 2), 0.1, 1e-6);
+    assert_float_equal(cpu_budget_default(19, 128), 0.64, 1e-6);
+    assert_float_equal(cpu_budget_default(198, 64), 0.64, 1e-6);
+}
+
 TEST(a_share_that_cannot_be_met_gives_the_lowest_rate)
 {
     uint64_t seed = 1;
