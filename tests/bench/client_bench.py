@@ -25,7 +25,8 @@ def run():
         env = client_env(lab, sys.executable)
         python = observe(lab, sys.executable, job(lab, "client_cost.py"), env=env)
         env = {**client_env(lab, torch), "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-        step = observe(lab, torch, job(lab, "instrument_cost.py"), STEP_SECONDS, env=env)
+        command = torch, job(lab, "instrument_cost.py"), STEP_SECONDS
+        steps = {what: observe(lab, *command, what, env=env) for what in ("phases", "all")}
 
     rows = {
         "C: rs_record": c["record"],
@@ -39,11 +40,13 @@ def run():
     }
     for name, cost_ns in rows.items():
         print(f"{name:44} {cost_ns:7.1f} ns")
-    added, low, high = (1e6 * step[key] for key in ("added", "low", "high"))
-    print(
-        f"instrument() adds {added:.0f} us ({low:.0f} to {high:.0f}) to a step of "
-        f"{1e3 * step['step']:.1f} ms, over {step['pairs']} pairs"
-    )
+    for what, step in steps.items():
+        added, low, high = (1e6 * step[key] for key in ("added", "low", "high"))
+        print(
+            f"instrument(), with {what}, adds {added:.0f} us ({low:.0f} to {high:.0f}) to a step "
+            f"of {1e3 * step['step']:.1f} ms, over {step['pairs']} pairs"
+        )
+    added = 1e6 * steps["all"]["added"]
     ratio = python["opentelemetry"] / python["call"]
     return all(
         [

@@ -2,7 +2,7 @@
 
 import pytest
 from clients import client_env
-from harness import free_port, peer
+from harness import free_port, peer, wait_for
 from stacks import job
 
 ENV = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
@@ -45,6 +45,25 @@ def test_ddp_is_recorded_and_gives_the_same_weights(lab, backends):
         assert found["endpoint_message_size", own, "all_gather"]["max"] == 4 * 256
         assert found["endpoint_message_size", ddp, "all_reduce"]["max"] == 4 * (9 * 16 + 17)
     assert [rank["step"] for rank in lab.ranks()] == [steps, steps]
+
+
+def test_without_its_collectives_the_agent_counts_them(lab):
+    source = """
+        import signal, rankscope.torch, torch, torch.distributed as dist
+        rankscope.torch.instrument(collectives=False)
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        for _ in range(3):
+            dist.all_reduce(torch.nn.Identity()(torch.ones(4)))
+        signal.pause()
+    """
+    env = {**ENV, **client_env(lab, peer("torch"))}
+    lab.start("run", "--", peer("torch"), lab.script(source), env=env)
+    lab.wait_for_ranks(1)
+    calls = ("endpoint_call_throughput", "torch.distributed", "0", "all_reduce")
+    wait_for(lambda: totals(lab, 0).get(calls, {}).get("value") == 3, "the calls", PATIENCE)
+    found = totals(lab, 0)
+    assert found["phase_us", "forward"]["count"] == 3
+    assert [key for key in found if key[0] == calls[0]] == [calls]
 
 
 def test_unusual_steps_keep_working(lab):

@@ -1,4 +1,6 @@
-"""Prints how long a DDP step takes, and what instrument() adds, as JSON. Usage: ... SECONDS
+"""Prints how long a DDP step takes, and what instrument() adds, as JSON.
+
+Usage: instrument_cost.py SECONDS all|phases
 
 One process takes turns with and without the patches, since two would differ by more than they cost.
 """
@@ -63,7 +65,7 @@ batches = iter(DataLoader(data, 4, sampler=RandomSampler(data, True, 10**8)))
 length = next((n for n in range(4, 256, 2) if min(step(n) for _ in range(3)) >= STEP_SECONDS), 256)
 
 plain = snapshot()
-rankscope.torch.instrument()
+rankscope.torch.instrument(collectives=sys.argv[2] == "all")
 patched = snapshot()
 times, added = [], []
 deadline = time.monotonic() + float(sys.argv[1])

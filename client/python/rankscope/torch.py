@@ -239,9 +239,10 @@ def _instrument_distributed() -> None:
     _patch(torch.autograd, "backward", _timing_gradient_sync)
 
 
-def instrument() -> None:
+def instrument(*, collectives: bool = True) -> None:
     """Record collectives as endpoints, the parts of a training step as phases, and count steps.
 
+    With `collectives=False` they are left to the agent, which reads them from PyTorch's recorder.
     Calling it again does nothing.
     """
     if not _instrumented.acquire(blocking=False):
@@ -249,7 +250,7 @@ def instrument() -> None:
     _uncompiled(_size_of)
     _uncompiled(_ending)
     _uncompiled(_end_failed_step)
-    if torch.distributed.is_available():
+    if collectives and torch.distributed.is_available():
         _instrument_distributed()
     _patch(dataloader._BaseDataLoaderIter, "__next__", functools.partial(_in_phase, _DATA))
     _patch(torch.nn.Module, "__call__", functools.partial(_in_phase, _FORWARD))
