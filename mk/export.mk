@@ -10,3 +10,8 @@ export-peers: deploy-peers # One at a time, since each may run apt.
 
 export-peers-full: export-peers
 	@mk/export_peers.sh $(PEERS) otelcol
+
+.PHONY: bench-peers
+bench: bench-peers
+bench-peers: peers
+	@mk/export_peers.sh $(PEERS) otel-profiler

@@ -44,6 +44,21 @@ get_otelcol() {
     (cd "$(dirname "$0")/../tests/interop/collector" && go_build otelcol .)
 }
 
+# It is a benchmark's peer, so it is optimised. Its own go.mod pins all that it depends on.
+get_otel-profiler() {
+    local go source scratch own
+    go=$(find_go)
+    own=$(realpath "$(dirname "$0")/../tests/bench/otel_profiler")
+    scratch=$(mktemp -d)
+    source=$(cd "$scratch" && "$go" mod download -json go.opentelemetry.io/ebpf-profiler@v0.0.202640 |
+        sed -n 's/.*"Dir": "\(.*\)",/\1/p')
+    cp -r --no-preserve=mode "$source/." "$scratch"
+    cp "$own/no_memlock.go.in" "$scratch/rlimit/rlimit.go"
+    install -D -t "$scratch/cmd/counting" "$own/main.go"
+    (cd "$scratch" && CGO_ENABLED=0 "$go" build -o "$peers/otel-profiler/bin/otel-profiler" ./cmd/counting)
+    rm -rf "$scratch"
+}
+
 for name in "$@"; do
     [ -x "$peers/$name/bin/$name" ] && continue
     echo "Installing $name into $peers/$name"

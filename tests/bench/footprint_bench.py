@@ -6,7 +6,7 @@ from harness import PYTHON, wait_for
 from measure import agent_seconds, peak_mb, samples_taken, scratch_lab, torch_job, verdict
 from stacks import job, total
 
-SETTLE_SECONDS = 32  # Scans are more frequent at first.
+SETTLE_SECONDS = 40  # Scans are more frequent at first, and the hang is then dumped.
 SECONDS = 10
 
 
@@ -24,7 +24,7 @@ def attach_to_torch(ranks):
 
 
 def watch_crowd(ranks, threads, depth, activity):
-    """The agent's share of a core."""
+    """The agent's share of a core, and its peak MB."""
     with scratch_lab() as lab:
         launcher = lab.spawn(PYTHON, job(lab, "crowd.py"), ranks, threads, depth, activity)
         launcher.wait_for_output("ready", ranks)
@@ -41,14 +41,13 @@ def watch_crowd(ranks, threads, depth, activity):
             cut = total(profile, "[truncated]") / sum(profile.values())
             print(f", {1e6 * used / samples:.0f} us a sample, {cut:.2%} truncated", end="")
         print(flush=True)
-        return used / SECONDS
+        return used / SECONDS, peak_mb(agent)
 
 
 def run():
     (attached, few), (_, many) = attach_to_torch(4), attach_to_torch(40)
-    hung = watch_crowd(8, 100, 20, "hang")
-    for shape in (80, 100, 20, "hang"), (8, 1000, 20, "hang"):
-        watch_crowd(*shape)
+    hung, _ = watch_crowd(8, 100, 20, "hang")
+    shares, peaks = zip(watch_crowd(80, 100, 20, "hang"), watch_crowd(8, 1000, 20, "hang"))
     for shape in (2, 1, 20, "spin"), (2, 1, 200, "spin"), (20, 1, 20, "spin"):
         watch_crowd(*shape)
     added = (many - few) / 36
@@ -57,5 +56,7 @@ def run():
             verdict(f"a named libtorch stack within 0.5 s: {attached:.2f}", attached < 0.5),
             verdict(f"under 2 MB for each added rank: {added:.2f}", added < 2),
             verdict(f"800 hung threads take under 0.5% of a core: {hung:.2%}", hung < 0.005),
+            verdict(f"8,000 take at most 1.5%: {max(shares):.2%}", max(shares) <= 0.015),
+            verdict(f"and at most 64 MB: {max(peaks):.0f}", max(peaks) <= 64),
         ]
     )

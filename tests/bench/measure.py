@@ -58,10 +58,14 @@ def bpf_seconds(pid):
     return sum(cpu["value"] for cpu in json.loads(dump)[0]["formatted"]["values"]) / 1e9
 
 
+def threads_seconds(process):
+    """The CPU time of a process's living threads."""
+    tasks = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
+    return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
+
+
 def agent_seconds(agent):
-    """The CPU time of a living agent's threads and of its BPF program."""
-    tasks = Path(f"/proc/{agent.pid}/task").glob("*/schedstat")
-    return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9 + bpf_seconds(agent.pid)
+    return threads_seconds(agent) + bpf_seconds(agent.pid)
 
 
 def peak_mb(process):

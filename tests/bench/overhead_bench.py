@@ -69,4 +69,4 @@ def run():
     mean = statistics.mean(slower)
     margin = 1.96 * statistics.stdev(slower) / len(slower) ** 0.5
     interval = f"{mean:.2%}, with 95% from {mean - margin:.2%} to {mean + margin:.2%}"
-    return verdict(f"the job is slowed by under 0.5%: {interval}", mean + margin < 0.005)
+    return verdict(f"the job is slowed by under 0.25%: {interval}", mean + margin < 0.0025)

@@ -1,9 +1,10 @@
-"""The cost of a profile of one PyTorch job, beside py-spy and perf."""
+"""The cost of a profile of one PyTorch job, beside py-spy, perf and CPython's own profiler."""
 
 import os
 import re
 import signal
 from dataclasses import dataclass
+from pathlib import Path
 
 from harness import parse_folded, peer
 from measure import (
@@ -13,11 +14,12 @@ from measure import (
     for_seconds,
     peak_mb,
     samples_taken,
+    scratch_lab,
     stopped_share,
     torch_job,
     verdict,
 )
-from stacks import total
+from stacks import job, total
 
 SECONDS = int(os.environ.get("BENCH_SECONDS", "120"))
 SHORT_SECONDS = SECONDS // 4
@@ -86,6 +88,25 @@ def with_perf(lab, pids):
     return Result(cost, len(stacks), stopped, rooted / len(stacks))
 
 
+def beside_cpythons_own():
+    """On pure Python, since PyTorch has no build for CPython 3.15 among the peers."""
+    python = peer("python-3.15")
+    with scratch_lab() as lab:
+        launcher = lab.spawn(python, job(lab, "crowd.py"), 1, 1, 20, "spin")
+        launcher.wait_for_output("ready")
+        (pid,) = Path(f"/proc/{launcher.pid}/task/{launcher.pid}/children").read_text().split()
+        flags = ("-r", HZ, "-d", SHORT_SECONDS, "--all-threads", "--collapsed", "-o", "own.txt")
+        profiler = lab.spawn(python, "-m", "profiling.sampling", "attach", *flags, pid)
+        stopped, cost = stopped_share([pid], for_seconds(1)), Cost()
+        cost.peak_mb = peak_mb(profiler)
+        cost.collect(profiler)
+        samples = sum(parse_folded((lab.dir / "own.txt").read_text()).values())
+        return {
+            "3.15: profiling.sampling": Result(cost, samples, stopped),
+            "3.15: rankscope, proc": with_rankscope(lab, launcher, [pid], "proc", SHORT_SECONDS),
+        }
+
+
 def run():
     with torch_job() as (lab, launcher, pids):
         results = {
@@ -97,11 +118,12 @@ def run():
             ),
             "rankscope, proc": (proc := with_rankscope(lab, launcher, pids, "proc", SHORT_SECONDS)),
         }
-    print(f"{'':22} samples  CPU/sample  peak RSS  job stopped  whole stacks")
+    results |= beside_cpythons_own()
+    print(f"{'':24} samples  CPU/sample  peak RSS  job stopped  whole stacks")
     for name, result in results.items():
         rooted = "-" if result.rooted is None else f"{result.rooted:.2%}"
         print(
-            f"{name:22} {result.samples:7} {result.microseconds:8.0f} us"
+            f"{name:24} {result.samples:7} {result.microseconds:8.0f} us"
             f" {result.cost.peak_mb:6.0f} MB {result.stopped:12.1%} {rooted:>13}"
         )
     whole_life = native.microseconds / bpf.microseconds
@@ -114,7 +136,7 @@ def run():
             verdict(
                 f"proc, 10 times less than --nonblocking: {without_bpf:.1f}", without_bpf >= 10
             ),
-            verdict(f"at most 48 MB: {bpf.cost.peak_mb:.0f}", bpf.cost.peak_mb <= 48),
+            verdict(f"at most 32 MB: {bpf.cost.peak_mb:.0f}", bpf.cost.peak_mb <= 32),
             verdict(f"99.9% of stacks reach their root: {bpf.rooted:.2%}", bpf.rooted >= 0.999),
             verdict("the job is never stopped", bpf.stopped + proc.stopped == 0),
         ]
