@@ -25,7 +25,7 @@ def timer_seconds(lab, pids, seconds):
     events = "timer:hrtimer_expire_entry,timer:hrtimer_expire_exit"
     record = ["perf", "record", "-q", "-N", "-e", events, "-p", ",".join(map(str, pids))]
     subprocess.run([*record, "sleep", str(seconds)], cwd=lab.dir, check=True)
-    script = ["perf", "script", "--ns", "-F", "cpu,time,event,trace"]
+    script = ["perf", "script", "--ns", "-F", "trace:cpu,time,event,trace"]
     spent, entered = Counter(), {}
     for cpu, at, edge, timer, rest in EXPIRY.findall(
         subprocess.check_output(script, cwd=lab.dir, text=True)
