@@ -59,6 +59,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_burst_within_the_savings_keeps_the_full_rate),
         cmocka_unit_test(any_demand_is_held_to_the_share_and_the_rate_comes_back),
+        cmocka_unit_test(the_default_grows_with_the_cores_and_the_rate),
         cmocka_unit_test(a_share_that_cannot_be_met_gives_the_lowest_rate),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
