@@ -26,8 +26,8 @@ static int run(struct options *options, struct error *err)
         address_parse(&otlp_address, options->otlp_listen ?: "127.0.0.1", OTLP_HTTP_PORT, err) < 0)
         return usage_error(err);
 
-    mallopt(M_ARENA_MAX,
-            1); /* Its threads mostly take turns, so they can reuse each other's memory. */
+    /* Its threads mostly take turns, so they can reuse each other's memory. */
+    mallopt(M_ARENA_MAX, 1);
     daemon_prepare();
     struct agent *agent;
     int rc = key_load(&setup.uplink.key, options->key, true, err);

@@ -86,7 +86,7 @@ static void move_details(struct dump_thread *to, struct dump_thread *from)
 }
 
 bool dump_add_details(struct target *target, struct process_dump *dump,
-                      const struct thread_origin *origins, bool locals)
+                      const struct thread_origin *origins)
 {
     if (!target->interpreter.runtime)
         return true;
@@ -97,7 +97,7 @@ bool dump_add_details(struct target *target, struct process_dump *dump,
     for (size_t i = 0; i < dump->threads.count; i++) {
         struct thread_origin *copy = ARRAY_PUSH(&job->origins);
         copy->thread_pointer = origins[i].thread_pointer;
-        for (size_t j = 0; locals && j < origins[i].frames.count; j++)
+        for (size_t j = 0; j < origins[i].frames.count; j++)
             *ARRAY_PUSH(&copy->frames) = origins[i].frames.items[j];
     }
     if (!blocking_reader_run(target->blocking_reader, &job->job))

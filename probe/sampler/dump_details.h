@@ -9,9 +9,9 @@
 /* Where in the target a dumped thread's details are. */
 struct thread_origin {
     uint64_t thread_pointer;
-    ARRAY(struct python_frame) frames; /* One for each of its dumped Python frames, in order. */
+    ARRAY(struct python_frame) frames; /* Its dumped Python frames, if their locals are wanted. */
 };
 
 /* Adds the details to the dump's threads, each of which has an origin. False if that blocks. */
 bool dump_add_details(struct target *target, struct process_dump *dump,
-                      const struct thread_origin *origins, bool locals);
+                      const struct thread_origin *origins);

@@ -249,7 +249,7 @@ static void drop_native_threads(struct process_dump *dump)
 static void complete(struct dumper *dumper, struct dumped_process *dumped, struct target *target)
 {
     struct process_dump *dump = &dumped->dump;
-    bool detailed = dump_add_details(target, dump, dumped->origins.items, reads_locals(dumper));
+    bool detailed = dump_add_details(target, dump, dumped->origins.items);
     if (dumped->task_reads && task_reads_run(dumped->task_reads, target)) {
         task_reads_add_to_dump(dumped->task_reads, target, dump);
     } else if (dumped->task_reads) {

@@ -6,9 +6,9 @@
 #include "wire/messages/protocol.h"
 
 #define DECODERS_MAX 8
-#define DECODED_BYTES_MAX                                                                          \
-    (128 * MIB) /* While more than this waits, the writer decodes the rest.                        \
-                 */
+
+/* While more than this waits, the writer decodes the rest. */
+#define DECODED_BYTES_MAX (128 * MIB)
 
 struct delivery {
     uint64_t peer;
