@@ -13,8 +13,8 @@ import time
 from clickhouse import BLOCK, Current, await_upload
 from fleet import RANKS_PER_HOST, Fleet
 from harness import wait_for
-from measure import scratch_lab, verdict
-from scale_bench import RARE_STACKS, cpu_seconds, disk_bytes, thread_seconds
+from measure import scratch_lab, thread_seconds, verdict
+from scale_bench import RARE_STACKS, cpu_seconds, disk_bytes
 
 RANKS = int(os.environ.get("HISTORY_RANKS", "16384"))
 SECONDS = float(os.environ.get("HISTORY_SECONDS", "120"))

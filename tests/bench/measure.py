@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import tempfile
 import time
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,14 +59,18 @@ def bpf_seconds(pid):
     return sum(cpu["value"] for cpu in json.loads(dump)[0]["formatted"]["values"]) / 1e9
 
 
-def threads_seconds(process):
-    """The CPU time of a process's living threads."""
-    tasks = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
-    return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
+def thread_seconds(pid):
+    """The CPU time of a process's living threads, by name."""
+    seconds = Counter()
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(OSError):
+            spent_ns = int((task / "schedstat").read_text().split()[0])
+            seconds[(task / "comm").read_text().strip()] += spent_ns / 1e9
+    return seconds
 
 
 def agent_seconds(agent):
-    return threads_seconds(agent) + bpf_seconds(agent.pid)
+    return thread_seconds(agent.pid).total() + bpf_seconds(agent.pid)
 
 
 def peak_mb(process):

@@ -11,7 +11,7 @@ import time
 from collections import Counter
 
 from harness import peer
-from measure import bpf_seconds, peak_mb, samples_taken, threads_seconds, torch_job, verdict
+from measure import bpf_seconds, peak_mb, samples_taken, thread_seconds, torch_job, verdict
 
 HZ = 99
 START_SECONDS = 25
@@ -25,7 +25,7 @@ def timer_seconds(lab, pids, seconds):
     events = "timer:hrtimer_expire_entry,timer:hrtimer_expire_exit"
     record = ["perf", "record", "-q", "-N", "-e", events, "-p", ",".join(map(str, pids))]
     subprocess.run([*record, "sleep", str(seconds)], cwd=lab.dir, check=True)
-    script = ["perf", "script", "--ns", "-F", "trace:cpu,time,event,trace"]
+    script = ["perf", "script", "--ns", "-F", "cpu,time,event,trace"]
     spent, entered = Counter(), {}
     for cpu, at, edge, timer, rest in EXPIRY.findall(
         subprocess.check_output(script, cwd=lab.dir, text=True)
@@ -52,12 +52,12 @@ def measure(lab, launcher, pids):
     profiler = lab.spawn(peer("otel-profiler", "otel-profiler"), HZ, *pids)
     tools = {"rankscope": agent, "OpenTelemetry": profiler}
     time.sleep(START_SECONDS)
-    at_start = {name: threads_seconds(tool) for name, tool in tools.items()}
+    at_start = {name: thread_seconds(tool.pid).total() for name, tool in tools.items()}
     time.sleep(SETTLE_SECONDS - START_SECONDS)
 
     def gauges():
         counts = {"OpenTelemetry": next_count(profiler), "rankscope": samples_taken(lab)}
-        used = {name: threads_seconds(tool) for name, tool in tools.items()}
+        used = {name: thread_seconds(tool.pid).total() for name, tool in tools.items()}
         return time.monotonic(), counts, used, bpf_seconds(agent.pid)
 
     before = gauges()

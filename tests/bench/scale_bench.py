@@ -5,18 +5,16 @@ SCALE_FLAGS go to the coordinator. Several sizes, as in SCALE_RANKS=1638,16384, 
 16,384 ranks the last release runs first, for a minute. A larger fleet is encoded in advance.
 """
 
-import contextlib
 import os
 import re
 import statistics
 import subprocess
 import time
-from collections import Counter
 from pathlib import Path
 
 from fleet import Fleet, describe, recording
 from harness import wait_for
-from measure import scratch_lab, verdict
+from measure import scratch_lab, thread_seconds, verdict
 from released import released_binary
 
 SIZES = [int(size) for size in os.environ.get("SCALE_RANKS", "16384").split(",")]
@@ -32,15 +30,6 @@ CATCH_UP_SECONDS = 60  # After the start, in which all ranks and stacks are new 
 def cpu_seconds(pid):
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def thread_seconds(pid):
-    """The CPU time of the living threads, by name."""
-    seconds = Counter()
-    for task in Path(f"/proc/{pid}/task").iterdir():
-        with contextlib.suppress(OSError):
-            seconds[(task / "comm").read_text().strip()] += cpu_seconds(f"{pid}/task/{task.name}")
-    return seconds
 
 
 def peak_mb(pid):
