@@ -8,6 +8,12 @@
 #include <unistd.h>
 
 #define POSITIONS_MAX 64 /* Remembered, to save decoding the table again. */
+#define LOWEST_HEAP_ADDRESS 0x400000
+
+/* An object's two reference counts in a free-threaded build. */
+#define LOCAL_REFERENCES 12
+#define SHARED_REFERENCES 16
+#define SHARED_FLAG_BITS 2
 
 struct line_position {
     int32_t position;
@@ -69,17 +75,28 @@ struct code *code_read_alive(struct heap heap, uint64_t address, uint32_t finger
     return code;
 }
 
+/* A freed object keeps most of its bytes, while the strings that it points to are reused. */
+static bool is_alive(struct heap *heap, uint64_t address)
+{
+    if (heap->layout->free_threaded)
+        return remote_uint(&heap->in, address + LOCAL_REFERENCES, 4) ||
+               remote_u64(&heap->in, address + SHARED_REFERENCES) >> SHARED_FLAG_BITS;
+    /* Its count has become zero, or a link in a list of free blocks. From 3.14 flags follow it. */
+    uint64_t references = remote_uint(&heap->in, address, 6);
+    if (references < LOWEST_HEAP_ADDRESS || references > UINT32_MAX)
+        return references && references <= UINT32_MAX;
+    /* It is immortal, or the link is malloc's, which then has overwritten its type too. */
+    CLEANUP(buffer_free) struct buffer type = {0};
+    heap_type_name(heap, heap_type(heap, address), &type);
+    return !strcmp(buffer_text(&type), "code");
+}
+
 struct code *code_read(pid_t pid, const struct interpreter *interpreter, uint64_t address,
                        uint32_t fingerprint)
 {
     struct heap heap = heap_of(pid, interpreter);
     struct code *code = code_read_alive(heap, address, fingerprint);
-
-    /* A freed object keeps its bytes, but its reference count has become a link or zero. */
-    uint64_t references = code ? remote_u64(&heap.in, address) : 0;
-    bool alive = interpreter->layout.free_threaded || interpreter->layout.stack.minor >= 12 ||
-                 (references && references <= UINT32_MAX);
-    if (code && !heap.in.error && alive &&
+    if (code && is_alive(&heap, address) && !heap.in.error &&
         python_fingerprint(pid, interpreter, address) == fingerprint)
         return code;
     code_release(code);
