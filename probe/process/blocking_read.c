@@ -46,7 +46,6 @@ static void *helper_main(void *argument)
     helper->tid = gettid();
     while (!helper->dismissed) {
         if (helper->next == helper->count) {
-            pthread_cond_signal(&helper->changed);
             pthread_cond_wait(&helper->changed, &helper->lock);
             continue;
         }
@@ -58,8 +57,13 @@ static void *helper_main(void *argument)
             if (helper->blocked_on)
                 job->discard(job);
         }
-        if (++helper->next == helper->count)
-            helper->cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+        if (++helper->next < helper->count)
+            continue;
+        helper->cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+        /* Woken under the lock, the caller would only go to sleep on that. */
+        pthread_mutex_unlock(&helper->lock);
+        pthread_cond_signal(&helper->changed);
+        pthread_mutex_lock(&helper->lock);
     }
     helper_release(helper);
     return NULL;
