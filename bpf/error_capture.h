@@ -280,15 +280,6 @@ static __always_inline void forward_terminate(struct watch *watch, __u32 pid, __
     bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
 }
 
-/* A function of its own, since Linux 6.1 allows a whole chain of calls only 512 bytes of stack. */
-__noinline int copy_syscall_registers(void)
-{
-    struct scratch *s = scratch_of(SLOT_SYSCALL);
-    if (s)
-        copy_registers(bpf_get_current_task_btf(), &s->head.at.thread);
-    return 0;
-}
-
 /* Inlined, since Linux 6.1 allows a chain of only 8 calls, and copy_block is the eighth. */
 static __always_inline int examine_syscall(__u64 number, __u32 is_followed)
 {
@@ -301,7 +292,7 @@ static __always_inline int examine_syscall(__u64 number, __u32 is_followed)
     if (!watch || !s)
         return 0;
     struct thread_state *thread = &s->head.at.thread;
-    copy_syscall_registers();
+    copy_current_registers(SLOT_SYSCALL);
     int is_main = task->pid == task->tgid;
     int to_stderr = number == ARCH_SYS_WRITE && (int)thread->registers[CPU_ARGUMENT_1] == 2;
     int exiting = number == ARCH_SYS_EXIT_GROUP;

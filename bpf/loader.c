@@ -91,7 +91,7 @@ static int on_record(void *context, void *data, size_t size)
     const struct sample_record *sample = data;
     const struct record_head *head = data;
     bool has_stack = head->type == RECORD_SAMPLE || head->type == RECORD_SIGNAL;
-    if (has_stack && sample->python_depth * sizeof(struct python_frame) + sample->stack_size >
+    if (has_stack && sample->python_sent * sizeof(struct python_frame) + sample->stack_sent >
                          size - sizeof(*sample))
         return 0;
     if (head->type == RECORD_SAMPLE)
@@ -156,7 +156,9 @@ static int load(struct loader *loader, uint32_t hz, struct error *err)
            MIN((size_t)sysconf(_SC_NPROCESSORS_ONLN) * RING_BYTES_PER_CPU, RING_BYTES_MAX))
         ring_bytes *= 2;
     bpf_map__set_max_entries(skeleton->maps.records, (uint32_t)ring_bytes);
+    bpf_map__set_max_entries(skeleton->maps.scratches, (uint32_t)cpus * SCRATCH_SLOTS);
     skeleton->rodata->wake_at_bytes = ring_bytes / 2;
+    skeleton->rodata->sends_unchanged = loader->sink.wants_unchanged;
     skeleton->rodata->agent_pid_namespace = (uint32_t) namespace.st_ino;
     bpf_program__set_autoattach(skeleton->progs.list_threads, false);
     int rc = sampler_bpf__load(skeleton);

@@ -18,6 +18,7 @@ struct loader_sink {
     void *context;
     /* Optional. Any later type of record. */
     void (*error)(void *context, pid_t pid, const struct record_head *record);
+    bool wants_unchanged; /* Every sample is sent whole, with a note of what could be left out. */
 };
 
 /* Starts sampling on every CPU. Nothing is read until a process is watched. */

@@ -8,6 +8,10 @@
 
 #define WALK_INLINE static inline __attribute__((always_inline))
 #define WALK_OWNED_BY_C 3 /* From this owner up, a frame is a shim. */
+#define WALK_TAIL                                                                                  \
+    32 /* Bytes hashed of a string. Its length lies within as many before its text.                \
+        */
+#define WALK_TEXT_MAX 96
 
 struct walk {
     struct python_stack_layout layout;
@@ -16,9 +20,10 @@ struct walk {
     __u64 cframe; /* In 3.10 to 3.12, the innermost one. */
     __u64 outer;  /* A frame that the walk must still pass through, or 0. */
     __u64 mark;   /* A frame that it has passed, and meets again only in a cycle. */
+    __u64 filename, filename_hash; /* Of the last code object that was fingerprinted. */
     __u32 depth, torn, ends_at_entry;
     __u32 preloaded; /* The includer has put the next frame into `object`. */
-    __u8 object[WALK_OBJECT_MAX + 9];
+    _Alignas(8) __u8 object[WALK_OBJECT_MAX + 9];
 };
 
 WALK_INLINE long walk_read(struct walk *walk, void *to, __u32 size, __u64 address);
@@ -45,22 +50,27 @@ WALK_INLINE __u64 walk_field(const struct walk *walk, __u32 offset)
 WALK_INLINE void walk_from(struct walk *walk, __u64 frame)
 {
     walk->next = frame;
-    walk->outer = walk->mark = 0;
+    walk->outer = walk->mark = walk->filename = 0;
     walk->depth = walk->torn = 0;
     walk->ends_at_entry = 1;
 }
 
-/* Starts at a thread state's innermost frame. */
-WALK_INLINE void walk_begin(struct walk *walk, __u64 thread)
+/* Loads the part of a thread state that a walk needs. Returns 0 on success. */
+WALK_INLINE long walk_load_thread(struct walk *walk, __u64 thread)
+{
+    return walk_load(walk, thread, walk->layout.thread_id + 8);
+}
+
+/* Starts at the innermost frame of the thread state that is loaded. */
+WALK_INLINE void walk_begin(struct walk *walk)
 {
     const struct python_stack_layout *layout = &walk->layout;
-    walk->cframe = layout->thread_cframe ? walk_pointer(walk, thread + layout->thread_cframe) : 0;
-    if (layout->minor != 11 && layout->minor != 12) {
-        walk_from(walk, walk_pointer(walk, thread + layout->thread_frame));
-        return;
-    }
-    walk_from(walk, walk_pointer(walk, walk->cframe + layout->thread_frame));
-    __u64 outer_cframe = walk_pointer(walk, walk->cframe + layout->cframe_previous);
+    walk->cframe = layout->thread_cframe ? walk_field(walk, layout->thread_cframe) : 0;
+    int in_cframe = layout->minor == 11 || layout->minor == 12;
+    if (in_cframe && walk_load(walk, walk->cframe, layout->cframe_previous + 8))
+        return walk_from(walk, 0);
+    walk_from(walk, walk_field(walk, layout->thread_frame));
+    __u64 outer_cframe = in_cframe ? walk_field(walk, layout->cframe_previous) : 0;
     if (outer_cframe)
         walk->outer = walk_pointer(walk, outer_cframe + layout->thread_frame);
 }
@@ -145,17 +155,32 @@ WALK_INLINE __u64 walk_mix(__u64 hash, __u64 value)
     return hash ^ hash >> 32;
 }
 
-/* Mixes in a string's length and its last 32 bytes, where generated names tend to differ. */
-WALK_INLINE __u64 walk_mix_string(struct walk *walk, __u64 hash, __u64 string)
+/*
+ * Hashes a string's length and its last 32 bytes, where generated names tend to differ. One read
+ * takes the length with the first WALK_TEXT_MAX bytes, and fails if that passes the last page.
+ */
+WALK_INLINE __u64 walk_hash_string(struct walk *walk, __u64 string)
 {
-    __u64 length = walk_pointer(walk, string + walk->layout.string_length);
-    __u64 tail[4] = {0};
-    __u64 size = length < sizeof(tail) ? length : sizeof(tail);
-    __asm__ volatile("" : "+r"(size)); /* The verifier must see the bound on this register. */
-    if (size <= sizeof(tail))
-        walk_read(walk, tail, (__u32)size, string + walk->layout.string_ascii + length - size);
-    hash = walk_mix(walk_mix(walk_mix(hash, length), tail[0]), tail[1]);
-    return walk_mix(walk_mix(hash, tail[2]), tail[3]);
+    __u64 text = string + walk->layout.string_ascii;
+    long failed = walk_load(walk, text - WALK_TAIL, WALK_TAIL + WALK_TEXT_MAX);
+    __u64 length =
+        failed
+            ? walk_pointer(walk, string + walk->layout.string_length)
+            : walk_field(walk, WALK_TAIL + walk->layout.string_length - walk->layout.string_ascii);
+    __u32 tail = (__u32)length;
+    __builtin_memset(walk->object, 0, WALK_TAIL); /* What a short string's tail starts with. */
+    if (failed || length > WALK_TEXT_MAX) {
+        __u64 size = length < WALK_TAIL ? length : WALK_TAIL;
+        __asm__ volatile("" : "+r"(size)); /* The verifier must see the bound on this register. */
+        if (size > WALK_TAIL ||
+            walk_read(walk, walk->object + WALK_TAIL, (__u32)size, text + length - size))
+            return length;
+        tail = (__u32)size;
+    }
+    __u64 hash = walk_mix(0, length);
+    for (__u32 at = 0; at < WALK_TAIL; at += 8)
+        hash = walk_mix(hash, walk_field(walk, tail + at));
+    return hash;
 }
 
 /*
@@ -169,10 +194,14 @@ WALK_INLINE __u32 walk_fingerprint_loaded(struct walk *walk)
     __u64 filename = walk_field(walk, layout->code_filename);
     __u64 hash = walk_mix(walk_mix(name, filename << 16), walk_field(walk, layout->code_lines));
     hash = walk_mix(hash, (__u32)walk_field(walk, layout->code_first_line));
-    if (layout->code_version)
+    if (layout->code_version) {
         hash = walk_mix(hash, (__u32)walk_field(walk, layout->code_version));
-    else
-        hash = walk_mix_string(walk, walk_mix_string(walk, hash, name), filename);
+    } else {
+        if (filename != walk->filename)
+            walk->filename_hash = walk_hash_string(walk, filename);
+        walk->filename = filename;
+        hash = walk_mix(walk_mix(hash, walk->filename_hash), walk_hash_string(walk, name));
+    }
     return (__u32)(hash >> 33) | 1;
 }
 

@@ -19,9 +19,11 @@
 #define EAGER_SAMPLES 4
 #define SEEN_CODE_SLOTS 65536
 #define SEEN_CODE_DEPTH 48 /* New code is at the inner end of a stack. */
-#define RECENT_THREADS 32
+#define RECENT_THREADS 16
+#define STACK_BLOCK_SIZE 1024
 #define RECENT_CODE_BITS 5
-#define FRAME_WORDS 12 /* Enough for the fields of a frame, from 3.11 on. */
+#define FRAME_WORDS 12  /* Enough for the fields of a frame, from 3.11 on. */
+#define SPIN_REACH 1024 /* A stack pointer that moves further belongs to no spinning thread. */
 #define ROOT_PID_NAMESPACE 0xeffffffc
 
 /* The kernel offers its helpers for reading memory only to programs that declare this. */
@@ -29,6 +31,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 const volatile __u32 agent_pid_namespace;
 const volatile __u64 wake_at_bytes;
+const volatile __u32 sends_unchanged; /* So that the agent can check what would be left out. */
 
 #define MAP(name, map_type, entries, flags, key_type, value_type)                                  \
     struct {                                                                                       \
@@ -54,48 +57,47 @@ char kernel_name[KERNEL_NAME_SIZE];
 /* Of this many ticks of a timer, one takes a sample. */
 __u32 stride = 1;
 
-/* Kept compact: a sample runs with cold caches, so each page that it touches is costly. */
+/*
+ * One program's state on one CPU. A sample runs with cold caches, and each page that it touches is
+ * costly, so what every sample uses comes first.
+ */
 struct scratch {
     struct sample_record head;
     __u32 ticks, code_sum;
+    __u64 frames_changed; /* Not 0 if the walk wrote a frame other than the one that was there. */
     __u64 thread_pointer, interpreter, thread;
     struct {
-        __u64 tid, state;
+        __u64 tid, state, only_interpreter;
     } recent[RECENT_THREADS]; /* A cache in front of `python_threads`. */
     struct walk walk;
     __u64 root_code; /* Of the outermost frame walked. */
+
+    /* What this walk has read. The thread stands still meanwhile, and its frames own their code. */
+    __u32 walks;
+    __u64 page, page_size; /* Of the last frame, and how much of it is in `page_copy`. */
+    struct {
+        __u64 code;
+        __u32 walk, fingerprint;
+    } recent_code[1 << RECENT_CODE_BITS];
+
     struct python_frame frames[PYTHON_FRAMES_MAX];
+    __u64 page_copy[PAGE_SIZE_MIN / 8 + FRAME_WORDS];
+
+    /* The timer's: see stack_diff.h. */
+    __u64 stack_top, blocks, blocks_known, blocks_same;
+    __u64 block_hashes[KEPT_STACK_MAX / STACK_BLOCK_SIZE];
+
     struct python_error_layout errors;
     __u64 exception, traceback;
     __u32 traceback_at, traceback_depth;
 };
 
-/*
- * What one walk has read. The thread stands still meanwhile, and its frames own their code. It is
- * not in `scratch`, since a value of a per-CPU map can have only 32 KiB.
- */
-struct walk_cache {
-    __u64 walks;
-    __u64 page, page_size; /* Of the last frame, and how much of it is copied. */
-    struct {
-        __u64 code, walk, fingerprint;
-    } recent[1 << RECENT_CODE_BITS];
-    __u64 page_copy[PAGE_SIZE_MIN / 8 + FRAME_WORDS];
-};
-
-/* One program can interrupt another, so each has its own scratch. */
-enum {
-    SLOT_TIMER,
-    SLOT_SYSCALL,
-    SLOT_SIGNAL,
-    SLOTS
-};
-
 /* Before Linux 6.1, a timer program may only use maps that are allocated in advance. */
 MAP(watches, BPF_MAP_TYPE_HASH, WATCHED_MAX, 0, __u32, struct watch);
 MAP(python_threads, BPF_MAP_TYPE_LRU_HASH, PYTHON_THREADS_MAX, 0, __u32, __u64);
-MAP(scratches, BPF_MAP_TYPE_PERCPU_ARRAY, SLOTS, 0, __u32, struct scratch);
-MAP(walk_caches, BPF_MAP_TYPE_PERCPU_ARRAY, SLOTS, 0, __u32, struct walk_cache);
+/* The loader makes it SCRATCH_SLOTS for each CPU. A value of a per-CPU map could have only 32 KiB.
+ */
+MAP(scratches, BPF_MAP_TYPE_ARRAY, 1, 0, __u32, struct scratch);
 MAP(listings, BPF_MAP_TYPE_PERCPU_ARRAY, 1, 0, __u32, struct thread_record);
 
 struct {
@@ -110,12 +112,8 @@ static __always_inline void *only_entry(void *map)
 
 static __always_inline struct scratch *scratch_of(__u32 slot)
 {
-    return bpf_map_lookup_elem(&scratches, &slot);
-}
-
-static __always_inline struct walk_cache *walk_cache_of(__u32 slot)
-{
-    return bpf_map_lookup_elem(&walk_caches, &slot);
+    __u32 position = bpf_get_smp_processor_id() * SCRATCH_SLOTS + slot;
+    return bpf_map_lookup_elem(&scratches, &position);
 }
 
 WALK_INLINE long walk_read(struct walk *walk, void *to, __u32 size, __u64 address)
@@ -156,6 +154,15 @@ static __always_inline void copy_registers(struct task_struct *task, struct thre
     arch_copy_registers((const void *)bpf_task_pt_regs(task), to->registers);
 }
 
+/* A function of its own, since Linux 6.1 allows a whole chain of calls only 512 bytes of stack. */
+__noinline int copy_current_registers(__u32 slot)
+{
+    struct scratch *s = scratch_of(slot);
+    if (s)
+        copy_registers(bpf_get_current_task_btf(), &s->head.at.thread);
+    return 0;
+}
+
 static __always_inline void describe(struct task_struct *task, __u32 pid, struct thread_state *to)
 {
     to->pid = pid;
@@ -174,9 +181,9 @@ static __always_inline void describe(struct task_struct *task, __u32 pid, struct
 
 static __always_inline void enter_if_current(struct scratch *s, __u64 thread)
 {
-    __u64 ident = walk_pointer(&s->walk, thread + s->walk.layout.thread_id);
-    if (ARCH_IS_THREAD(s->thread_pointer, ident))
-        walk_begin(&s->walk, thread);
+    if (!walk_load_thread(&s->walk, thread) &&
+        ARCH_IS_THREAD(s->thread_pointer, walk_field(&s->walk, s->walk.layout.thread_id)))
+        walk_begin(&s->walk);
 }
 
 /*
@@ -187,9 +194,11 @@ static __always_inline void enter_if_on_stack(struct scratch *s, __u64 thread)
 {
     const struct thread_state *current = &s->head.at.thread;
     __u64 bottom = current->registers[CPU_SP];
-    __u64 above = walk_pointer(&s->walk, thread + s->walk.layout.thread_cframe) - bottom;
+    if (walk_load_thread(&s->walk, thread))
+        return;
+    __u64 above = walk_field(&s->walk, s->walk.layout.thread_cframe) - bottom;
     if (above < current->stack_start - bottom && above < current->thread_pointer - bottom)
-        walk_begin(&s->walk, thread);
+        walk_begin(&s->walk);
 }
 
 /* Calls `step` until it returns 0, at most `count` times. Returns whether to go on. */
@@ -230,40 +239,36 @@ DEFINE_LOOP(search_rest, search_all, PYTHON_THREADS_ALL / PYTHON_THREADS_MAX - 1
  * From 3.11 a frame's callers mostly lie right below it. So at the second frame in a page, one read
  * takes the rest of them. Those on the C stack, which alternate with the others, are left alone.
  */
-__noinline int preload_frame(__u32 slot)
+static __always_inline int preload_frame(struct scratch *s)
 {
-    struct scratch *s = scratch_of(slot);
-    struct walk_cache *cache = walk_cache_of(slot);
-    if (!s || !cache || s->walk.layout.minor < 11 || s->walk.layout.frame_size > 8 * FRAME_WORDS)
+    if (s->walk.layout.minor < 11 || s->walk.layout.frame_size > 8 * FRAME_WORDS)
         return 0;
     __u64 address = s->walk.next, at = address & (PAGE_SIZE_MIN - 8), size = at + 8 * FRAME_WORDS;
     __u64 page = address & -(__u64)PAGE_SIZE_MIN;
     if (address % 8 || address - s->head.at.thread.registers[CPU_SP] < s->head.stack_size)
         return 0;
-    if (page != cache->page) {
-        cache->page = page;
-        cache->page_size = 0;
+    if (page != s->page) {
+        s->page = page;
+        s->page_size = 0;
         return 0;
     }
-    if (size > cache->page_size) {
-        if (bpf_probe_read_user(cache->page_copy, size, (const void *)page))
+    if (size > s->page_size) {
+        if (bpf_probe_read_user(s->page_copy, size, (const void *)page))
             return 0;
-        cache->page_size = size;
+        s->page_size = size;
     }
-    __builtin_memcpy(__builtin_assume_aligned(s->walk.object, 8), &cache->page_copy[at / 8],
-                     8 * FRAME_WORDS);
+    __builtin_memcpy(s->walk.object, &s->page_copy[at / 8], 8 * FRAME_WORDS);
     return 1;
 }
 
 /* A stack has many frames of the same few wrappers. */
-static __always_inline __u32 fingerprint_once(struct scratch *s, struct walk_cache *cache,
-                                              __u64 code)
+static __always_inline __u32 fingerprint_once(struct scratch *s, __u64 code)
 {
-    typeof(*cache->recent) *recent =
-        &cache->recent[walk_mix(0, code) & ((1 << RECENT_CODE_BITS) - 1)];
-    if (recent->code != code || recent->walk != cache->walks) {
+    typeof(*s->recent_code) *recent =
+        &s->recent_code[walk_mix(0, code) & ((1 << RECENT_CODE_BITS) - 1)];
+    if (recent->code != code || recent->walk != s->walks) {
         recent->code = code;
-        recent->walk = cache->walks;
+        recent->walk = s->walks;
         recent->fingerprint = walk_fingerprint(&s->walk, code);
     }
     return recent->fingerprint;
@@ -274,20 +279,22 @@ __noinline int frames_step(__u32 slot)
 {
     struct scratch *s = scratch_of(slot);
     __u64 depth = s ? s->walk.depth : PYTHON_FRAMES_MAX;
-    struct walk_cache *cache = walk_cache_of(slot);
-    if (!s || !cache || depth >= PYTHON_FRAMES_MAX)
+    if (!s || depth >= PYTHON_FRAMES_MAX || !s->walk.next)
         return 0;
     struct python_frame *frame = &s->frames[depth];
-    s->walk.preloaded = preload_frame(slot);
+    const __u64 *words = (const __u64 *)frame, code = frame->code, rest = words[2];
+    s->frames_changed |= frame->address ^ s->walk.next;
+    s->walk.preloaded = preload_frame(s);
     int stepped = walk_step(&s->walk, frame);
     s->walk.preloaded = 0;
     if (!stepped)
         return 0;
     if (frame->code) {
         s->root_code = frame->code;
-        frame->fingerprint = fingerprint_once(s, cache, frame->code);
+        frame->fingerprint = fingerprint_once(s, frame->code);
     }
     s->code_sum += frame->fingerprint;
+    s->frames_changed |= (code ^ frame->code) | (rest ^ words[2]);
     return 1;
 }
 
@@ -343,12 +350,11 @@ static __always_inline __u64 find_python_thread(__u32 slot, struct scratch *s,
                                                 const struct thread_state *thread)
 {
     walk_from(&s->walk, 0);
-    s->thread = s->code_sum = 0;
-    struct walk_cache *cache = walk_cache_of(slot);
-    if (!watch->python_runtime || !cache)
+    s->thread = s->frames_changed = s->code_sum = 0;
+    if (!watch->python_runtime)
         return 0;
-    cache->walks++;
-    cache->page = cache->page_size = 0;
+    s->walks++;
+    s->page = s->page_size = 0;
     s->walk.layout = watch->python;
     s->thread_pointer = thread->thread_pointer;
     s->interpreter =
@@ -361,11 +367,15 @@ static __always_inline __u64 find_python_thread(__u32 slot, struct scratch *s,
         __u64 *known = bpf_map_lookup_elem(&python_threads, &tid);
         recent->tid = tid;
         recent->state = known ? *known : 0;
+        recent->only_interpreter = 0;
     }
-    if (recent->state && s->interpreter &&
+    if (recent->state && s->interpreter != recent->only_interpreter &&
         !walk_pointer(&s->walk, s->interpreter + watch->python.interp_next))
+        recent->only_interpreter = s->interpreter;
+    if (recent->state && s->interpreter && s->interpreter == recent->only_interpreter)
         enter_if_current(s, recent->state);
     if (!walk_has_frames(&s->walk)) {
+        recent->only_interpreter = 0;
         if (search_all(slot) && tid == thread->pid)
             search_rest(slot);
         recent->state = walk_has_frames(&s->walk) ? s->thread : 0;
@@ -382,7 +392,7 @@ static __always_inline void capture_current(__u32 slot, struct scratch *s, struc
     struct sample_record *head = &s->head;
     struct thread_state *thread = &head->at.thread;
     describe(task, pid, thread);
-    copy_registers(task, thread);
+    copy_current_registers(slot);
     thread->kernel_depth = 0;
     head->stack_size = thread->stack_start ? stack_size_in_use(thread) : 0;
     if (find_python_thread(slot, s, watch, thread)) {
@@ -392,7 +402,8 @@ static __always_inline void capture_current(__u32 slot, struct scratch *s, struc
         if (s->thread && s->interpreter) /* It was found in a sub-interpreter. */
             walk_callers(slot);
     }
-    head->python_depth = s->walk.depth;
+    head->stack_sent = head->stack_size;
+    head->python_depth = head->python_sent = s->walk.depth;
     head->python_outcome = walk_outcome(&s->walk);
     head->python_cframe = s->walk.cframe;
 }
@@ -404,21 +415,26 @@ static __always_inline void capture_current(__u32 slot, struct scratch *s, struc
 static __always_inline int emit(const __u64 room, const struct sample_record *head,
                                 const struct scratch *s, __u64 flags)
 {
-    __u8 *out = bpf_ringbuf_reserve(&records, sizeof(*head) + room + PAGE_SIZE_MIN, 0);
+    const __u64 piece_max = room < PAGE_SIZE_MIN ? room : PAGE_SIZE_MIN;
+    __u8 *out = bpf_ringbuf_reserve(&records, sizeof(*head) + room + piece_max, 0);
     if (!out)
         return -1;
-    bpf_probe_read_kernel(out, sizeof(*head), head);
+    __builtin_memcpy(__builtin_assume_aligned(out, 8), head,
+                     sizeof(*head) - sizeof(head->at.kernel));
+    if (head->at.thread.kernel_depth)
+        bpf_probe_read_kernel(((struct sample_record *)out)->at.kernel, sizeof(head->at.kernel),
+                              head->at.kernel);
     __u8 *data = out + sizeof(*head);
-    __u64 at = head->python_depth * sizeof(struct python_frame);
-    if (at <= room && at <= sizeof(s->frames))
+    __u64 at = head->python_sent * sizeof(struct python_frame);
+    if (at && at <= room && at <= sizeof(s->frames))
         bpf_probe_read_kernel(data, at, s->frames);
 
-    __u64 from = head->at.thread.registers[CPU_SP] - RED_ZONE, end = from + head->stack_size;
-    for (__u64 page = 0; page <= room / PAGE_SIZE_MIN && from < end; page++) {
+    __u64 from = head->at.thread.registers[CPU_SP] - RED_ZONE, end = from + head->stack_sent;
+    for (__u64 page = 0; page <= room / piece_max && from < end; page++) {
         __u64 size = PAGE_SIZE_MIN - (from & (PAGE_SIZE_MIN - 1));
         size = size < end - from ? size : end - from;
         __asm__ volatile("" : "+r"(size), "+r"(at));
-        if (size > PAGE_SIZE_MIN || at > room)
+        if (size > piece_max || at > room)
             break;
         bpf_probe_read_user(data + at, size, (const void *)from);
         from += size;
@@ -435,12 +451,37 @@ static __always_inline int emit(const __u64 room, const struct sample_record *he
         struct scratch *s = scratch_of(slot);                                                      \
         return s ? emit((kib)*1024, &s->head, s, flags) : -1;                                      \
     }
+DEFINE_EMIT(2)
 DEFINE_EMIT(8)
 DEFINE_EMIT(16)
 DEFINE_EMIT(24)
 DEFINE_EMIT(48)
 DEFINE_EMIT(160)
 _Static_assert(USER_STACK_MAX + PYTHON_FRAMES_MAX * sizeof(struct python_frame) <= 160 * 1024, "");
+
+#include "bpf/stack_diff.h"
+
+/* Captures the current thread, and leaves out what the agent has from the previous sample. */
+static __always_inline void capture_changes(struct scratch *s, struct task_struct *task, __u32 pid,
+                                            const struct watch *watch)
+{
+    struct sample_record *head = &s->head;
+    const struct thread_state *thread = &head->at.thread;
+    __u64 sp_before = thread->registers[CPU_SP];
+    __u32 tid_before = thread->tid, depth_before = head->python_depth;
+    capture_current(SLOT_TIMER, s, task, pid, watch);
+
+    __u64 sp = thread->registers[CPU_SP];
+    int may_spin = thread->tid == tid_before && head->python_depth == depth_before &&
+                   !s->frames_changed && sp - sp_before + SPIN_REACH <= 2 * SPIN_REACH;
+    int unchanged = may_spin ? stack_diff_update() : -1;
+    head->keep = unchanged >= 0;
+    head->stack_unchanged = unchanged > 0 ? unchanged : 0;
+    if (unchanged > 0 && !sends_unchanged) {
+        head->stack_sent -= unchanged;
+        head->python_sent = 0;
+    }
+}
 
 static __always_inline int take_sample(struct bpf_perf_event_data *context, __u64 now_ns)
 {
@@ -457,13 +498,14 @@ static __always_inline int take_sample(struct bpf_perf_event_data *context, __u6
 
     struct sample_record *head = &s->head;
     struct thread_state *thread = &head->at.thread;
-    capture_current(SLOT_TIMER, s, task, pid, watch);
+    capture_changes(s, task, pid, watch);
     if (ARCH_INTERRUPTED_KERNEL(context))
         thread->kernel_depth =
             bpf_get_stack(context, head->at.kernel, sizeof(head->at.kernel), 0) >> 3;
     head->type = RECORD_SAMPLE;
     head->taken_ns = now_ns;
     head->weight = weight;
+    head->cpu = bpf_get_smp_processor_id();
 
     __u64 flags = BPF_RB_NO_WAKEUP;
     if (note_new_code() || watch->eager || watch->code_pages != thread->code_pages ||
@@ -472,14 +514,17 @@ static __always_inline int take_sample(struct bpf_perf_event_data *context, __u6
     if (watch->eager)
         watch->eager--;
     watch->code_pages = thread->code_pages;
-    __u64 size = head->stack_size + s->walk.depth * sizeof(struct python_frame);
-    int rc = size <= 8 * 1024    ? emit_8(SLOT_TIMER, flags)
+    __u64 size = head->stack_sent + head->python_sent * sizeof(struct python_frame);
+    int rc = size <= 2 * 1024    ? emit_2(SLOT_TIMER, flags)
+             : size <= 8 * 1024  ? emit_8(SLOT_TIMER, flags)
              : size <= 16 * 1024 ? emit_16(SLOT_TIMER, flags)
              : size <= 24 * 1024 ? emit_24(SLOT_TIMER, flags)
              : size <= 48 * 1024 ? emit_48(SLOT_TIMER, flags)
                                  : emit_160(SLOT_TIMER, flags);
-    if (rc)
+    if (rc) {
         __sync_fetch_and_add(&watch->lost, weight);
+        head->keep = 0;
+    }
     return 0;
 }
 

@@ -6,6 +6,7 @@
 #define WATCHED_MAX 16384           /* Processes. */
 #define LISTED_SLOTS 32768          /* Threads that the iterator remembers. */
 #define USER_STACK_MAX (128 * 1024) /* Bytes copied from one stack. */
+#define KEPT_STACK_MAX (64 * 1024)  /* A larger stack is always sent whole. */
 #define KERNEL_FRAMES_MAX 64
 #define KERNEL_NAME_SIZE 512
 #define PYTHON_FRAMES_MAX 1280
@@ -26,6 +27,14 @@
 #define TYPE_IS_HEAP (1u << 9)
 #define TYPE_IS_STRING (1u << 28)
 #define TYPE_IS_EXCEPTION (1u << 30)
+
+/* One program can interrupt another, so on each CPU each has its own scratch memory. */
+enum {
+    SLOT_TIMER,
+    SLOT_SYSCALL,
+    SLOT_SIGNAL,
+    SCRATCH_SLOTS
+};
 
 /* Byte offsets within CPython's structures. Those that a version lacks are 0. */
 struct python_stack_layout {
@@ -164,12 +173,19 @@ struct thread_record {
     __u64 kernel[KERNEL_FRAMES_MAX];
 };
 
-/* Followed by the Python frames and then the stack, which starts RED_ZONE below its pointer. */
+/*
+ * Followed by `python_sent` Python frames and then `stack_sent` bytes of the stack, which starts
+ * RED_ZONE below its pointer. Less than all is sent only if `stack_unchanged` is not 0.
+ */
 struct sample_record {
     __u32 type, stack_size;
     __u32 python_depth, python_outcome;
     __u64 python_cframe;
-    __u32 weight; /* The ticks of the timer that it stands for. */
+    __u32 stack_sent, python_sent;
+    /* So many bytes at the top, and the Python frames, are as in this CPU's previous sample. */
+    __u32 stack_unchanged;
+    __u16 cpu, keep; /* With `keep`, this CPU's next sample may refer to this one. */
+    __u32 weight;    /* The ticks of the timer that it stands for. */
     __u16 signal;
     __s16 signal_code; /* Its si_code. */
     __u64 taken_ns;    /* On the monotonic clock. */

@@ -18,6 +18,7 @@
 /* x19 to x29. */
 #define CALLEE_SAVED_REGISTERS 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, CPU_FP
 #define CALLEE_SAVED_COUNT 11
+#define CALLEE_SAVED_FP 10 /* Its position among them. */
 #define CALLEE_SAVED_MASK (BIT(CPU_FP + 1) - BIT(19))
 
 /*

@@ -20,6 +20,7 @@
 
 #define CALLEE_SAVED_REGISTERS CPU_RBX, CPU_FP, CPU_R12, CPU_R13, CPU_R14, CPU_R15
 #define CALLEE_SAVED_COUNT 6
+#define CALLEE_SAVED_FP 1 /* Its position among them. */
 #define CALLEE_SAVED_MASK                                                                          \
     (BIT(CPU_RBX) | BIT(CPU_FP) | BIT(CPU_R12) | BIT(CPU_R13) | BIT(CPU_R14) | BIT(CPU_R15))
 

@@ -94,15 +94,25 @@ static inline bool stack_copy_read(const struct stack_copy *stack, uint64_t addr
 bool cfi_step(const struct cfi_row *row, const struct stack_copy *stack,
               struct registers *registers);
 
+/* All that the common form needs in order to find a frame's CFA. */
+struct cfi_pointers {
+    uint64_t sp, fp; /* 0 if unknown. */
+};
+
+static inline struct cfi_pointers cfi_pointers_of(const struct registers *registers)
+{
+    return (struct cfi_pointers){registers->known & BIT(CPU_SP) ? registers->values[CPU_SP] : 0,
+                                 registers->known & BIT(CPU_FP) ? registers->values[CPU_FP] : 0};
+}
+
 /* cfi_step for the common form, in two parts. The CFA is 0 if they cannot be used. */
 static inline uint64_t cfi_common_cfa(const struct cfi_common *rule, const struct stack_copy *stack,
-                                      const struct registers *registers)
+                                      struct cfi_pointers pointers)
 {
-    uint64_t from = rule->from_fp ? registers->values[CPU_FP] : registers->values[CPU_SP];
+    uint64_t from = rule->from_fp ? pointers.fp : pointers.sp;
     uint64_t cfa = from + (uint64_t)rule->cfa_offset, above = cfa - stack->base;
-    bool known = registers->known & (rule->from_fp ? BIT(CPU_FP) : BIT(CPU_SP));
-    return rule->cfa_offset && known && above <= stack->size && above >= 8ull * rule->depth ? cfa
-                                                                                            : 0;
+    return rule->cfa_offset && from && above <= stack->size && above >= 8ull * rule->depth ? cfa
+                                                                                           : 0;
 }
 
 /* How many bytes below the CFA the return address is. */
@@ -116,7 +126,18 @@ static inline uint64_t cfi_common_return_offset(const struct cfi_common *rule)
 #endif
 }
 
-/* This runs a hundred times for a sample, so it has no branch. */
+/* The second part, for the two pointers alone. This runs a hundred times for a sample. */
+static inline struct cfi_pointers cfi_common_step_pointers(const struct cfi_common *rule,
+                                                           uint64_t cfa,
+                                                           const struct stack_copy *stack,
+                                                           struct cfi_pointers pointers)
+{
+    uint64_t below = 8ull * rule->words[CALLEE_SAVED_FP];
+    if (below)
+        memcpy(&pointers.fp, stack->bytes + (cfa - below - stack->base), 8);
+    return (struct cfi_pointers){cfa, pointers.fp};
+}
+
 static inline void cfi_common_step(const struct cfi_common *rule, uint64_t cfa,
                                    const struct stack_copy *stack, struct registers *registers)
 {

@@ -3,8 +3,6 @@
 
 #include "probe/native/unwind_cache.h"
 
-#define NATIVE_FRAMES_MAX 2048
-
 /* Where an address lies. `module` is NULL in generated code and in a file that cannot be read. */
 struct code_location {
     struct module *module;

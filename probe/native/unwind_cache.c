@@ -33,22 +33,29 @@ size_t unwind_cache_follow(struct unwind_cache *unwind_cache, const struct stack
     if (!number)
         return 0;
     const struct stack_copy copy = *stack;
-    struct registers now = *registers;
+    const struct cfi_common *rules[NATIVE_FRAMES_MAX];
+    struct cfi_pointers now = cfi_pointers_of(registers);
     size_t count = 0;
     for (struct unwind_cache_step *step = &unwind_cache->steps.items[number - 1]; count < room;) {
-        uint64_t cfa = cfi_common_cfa(&step->rule, &copy, &now), address;
-        if (cfa <= now.values[CPU_SP] ||
+        uint64_t cfa = cfi_common_cfa(&step->rule, &copy, now), address;
+        if (cfa <= now.sp ||
             !stack_copy_read(&copy, cfa - cfi_common_return_offset(&step->rule), &address))
             break;
         struct unwind_cache_step *caller =
             find_caller(unwind_cache, step, address & CODE_ADDRESS_MASK);
         if (!caller)
             break;
+        rules[count] = &step->rule;
         frames[count++] = (struct native_frame){step->site, step->address, cfa};
-        cfi_common_step(&step->rule, cfa, &copy, &now);
+        now = cfi_common_step_pointers(&step->rule, cfa, &copy, now);
         step = caller;
     }
-    *registers = now;
+    /* The other registers are restored only by the last steps, from which all their values come. */
+    size_t first = count;
+    for (uint32_t saved = 0; first && saved != CALLEE_SAVED_MASK;)
+        saved |= rules[--first]->saved;
+    for (size_t i = first; i < count; i++)
+        cfi_common_step(rules[i], frames[i].top, &copy, registers);
     return count;
 }
 

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "probe/native/module.h"
 
+#define NATIVE_FRAMES_MAX 2048
 #define UNWIND_CACHE_STEPS_MAX 16384 /* Then it is emptied. */
 
 struct native_frame {

@@ -170,8 +170,12 @@ void python_stack_walk(pid_t pid, const struct interpreter *interpreter, uint64_
     const struct python_layout *layout = &interpreter->layout;
     struct walk walk;
     struct frame_reader reader;
-    start_walk(&walk, &reader, pid, interpreter, layout->stack.minor >= 11);
-    walk_begin(&walk, state);
+    start_walk(&walk, &reader, pid, interpreter, false);
+    if (walk_load_thread(&walk, state))
+        walk_from(&walk, 0);
+    else
+        walk_begin(&walk);
+    reader.copying = layout->stack.minor >= 11;
     bool returned;
     out->restarted = false;
     do {

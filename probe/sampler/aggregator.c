@@ -4,6 +4,8 @@
 
 #include <errno.h>
 
+#define STACK_KEYS_MAX 16384 /* Then they are forgotten. */
+
 struct aggregator aggregator_of(struct watchlist *list, struct assembler *assembler,
                                 struct monitor *monitor, uint64_t period_ns)
 {
@@ -16,22 +18,29 @@ struct aggregator aggregator_of(struct watchlist *list, struct assembler *assemb
 void aggregator_free(struct aggregator *aggregator)
 {
     batch_free(batch_builder_seal(&aggregator->window));
+    index_free(&aggregator->stack_ids);
     frame_release(aggregator->runnable);
     frame_release(aggregator->awaiting);
 }
 
-/* Returns NULL, and counts the loss, if the capture is of no use. */
-static struct assembly *assemble(struct aggregator *aggregator, struct watched *watched,
-                                 const struct capture *capture, uint64_t count)
+/* Returns NULL, and counts the loss, if the assembly is of no use. */
+static struct assembly *usable_or_lost(struct aggregator *aggregator, struct watched *watched,
+                                       struct assembly *assembly, uint64_t count)
 {
-    struct assembly *assembly =
-        assembler_run(aggregator->assembler, watched->target, capture, aggregator->now_ns);
     watchlist_sync(aggregator->list, watched);
     int failure = watched->target->failure;
     if (assembly && failure != -EPERM && failure != -EACCES)
         return assembly;
     watched->lost += count;
     return NULL;
+}
+
+static struct assembly *assemble(struct aggregator *aggregator, struct watched *watched,
+                                 const struct capture *capture, uint64_t count)
+{
+    return usable_or_lost(
+        aggregator, watched,
+        assembler_run(aggregator->assembler, watched->target, capture, aggregator->now_ns), count);
 }
 
 /* Adds the assembly without its `skipped` innermost frames. */
@@ -133,14 +142,28 @@ static void add_running(struct aggregator *aggregator, struct watched *watched,
     known->counted_delay_ns = thread->run_delay_ns;
 }
 
-static void add_capture(struct aggregator *aggregator, struct watched *watched,
-                        const struct thread_state *thread, const struct capture *capture,
-                        uint64_t count)
+static uint64_t add_capture(struct aggregator *aggregator, struct watched *watched,
+                            const struct thread_state *thread, const struct capture *capture,
+                            uint64_t count)
 {
-    struct assembly *assembly = assemble(aggregator, watched, capture, count);
-    if (assembly)
-        add_running(aggregator, watched, thread, add_assembly(aggregator, assembly, 0), assembly,
-                    count);
+    struct assembler *assembler = aggregator->assembler;
+    uint64_t key = assembler_unwind(assembler, watched->target, capture, aggregator->now_ns);
+    uint64_t stack = index_get(&aggregator->stack_ids, key);
+    struct assembly *assembly = NULL;
+    aggregator->reused += stack != 0;
+    if (!stack) {
+        assembly = usable_or_lost(aggregator, watched,
+                                  assembler_finish(assembler, watched->target, capture), count);
+        if (!assembly)
+            return 0;
+        stack = add_assembly(aggregator, assembly, 0);
+        if (aggregator->stack_ids.count == STACK_KEYS_MAX)
+            index_free(&aggregator->stack_ids);
+        if (key && !assembly->lacks_code)
+            index_set(&aggregator->stack_ids, key, stack);
+    }
+    add_running(aggregator, watched, thread, stack, assembly, count);
+    return stack;
 }
 
 /* Without a timer, a capture stands for all the CPU time that its thread has had since the last. */
@@ -198,11 +221,11 @@ static void add_scanned(struct aggregator *aggregator, struct watched *watched,
     }
 }
 
-void aggregator_sample(struct aggregator *aggregator, struct watched *watched,
-                       const struct sample_record *record, const struct capture *capture)
+uint64_t aggregator_sample(struct aggregator *aggregator, struct watched *watched,
+                           const struct sample_record *record, const struct capture *capture)
 {
     aggregator->now_ns = aggregator->seen_ns = record->taken_ns;
-    add_capture(aggregator, watched, &record->at.thread, capture, record->weight);
+    return add_capture(aggregator, watched, &record->at.thread, capture, record->weight);
 }
 
 void aggregator_busy_scan(struct aggregator *aggregator, struct watched *watched, uint64_t now_ns)
@@ -249,6 +272,7 @@ static void carry_sleepers(struct aggregator *aggregator, const struct dictionar
 struct batch *aggregator_seal(struct aggregator *aggregator)
 {
     struct batch *batch = batch_builder_seal(&aggregator->window);
+    index_free(&aggregator->stack_ids);
     carry_sleepers(aggregator, &batch->dictionary);
     batch->period_ns = aggregator->period_ns;
     return batch;

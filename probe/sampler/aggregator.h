@@ -16,6 +16,8 @@ struct aggregator {
     struct batch_builder window;
     uint64_t sampled_ns; /* The CPU time that samples stood for, until the owner clears it. */
 
+    struct index stack_ids; /* In the window, by the keys of assembler_unwind. */
+    uint64_t reused;        /* Captures whose stacks were found there. */
     struct frame *runnable, *awaiting;
     uint64_t now_ns;  /* When the current captures had all been taken. */
     uint64_t seen_ns; /* When their threads were in the captured state. */
@@ -25,8 +27,9 @@ struct aggregator aggregator_of(struct watchlist *list, struct assembler *assemb
                                 struct monitor *monitor, uint64_t period_ns);
 void aggregator_free(struct aggregator *aggregator);
 
-void aggregator_sample(struct aggregator *aggregator, struct watched *watched,
-                       const struct sample_record *record, const struct capture *capture);
+/* Returns the sample's stack id, or 0 if it is lost. */
+uint64_t aggregator_sample(struct aggregator *aggregator, struct watched *watched,
+                           const struct sample_record *record, const struct capture *capture);
 
 /*
  * What the process's scanner found, by `now_ns`: in a scan of its busy threads, or in a full scan

@@ -6,6 +6,8 @@
  */
 #include "probe/sampler/assembler.h"
 
+#include "base/hash.h"
+
 #define EVALUATOR "_PyEval_EvalFrameDefault"
 #define PREFETCH_BYTES (24 * KIB)
 #define REFRESH_GAP_MIN_NS (100 * MILLISECOND) /* After a stack that could not be unwound. */
@@ -197,19 +199,48 @@ static void emit_python(struct assembler *a, const struct target *target,
             continue;
         struct code *code = target_find_code(target, python);
         struct frame *frame = code ? code_frame_at(code, python->position) : a->unknown_python;
+        a->assembly.lacks_code |= !code;
         if (frame)
             emit(a, frame, code ? python : NULL);
     }
 }
 
-struct assembly *assembler_run(struct assembler *a, struct target *target,
-                               const struct capture *capture, uint64_t captured_by_ns)
+uint64_t assembler_unwind(struct assembler *a, struct target *target, const struct capture *capture,
+                          uint64_t captured_by_ns)
+{
+    if (capture->python_outcome == PYTHON_TORN)
+        return 0;
+    unwind_native(a, target, capture, captured_by_ns);
+    const struct native_stack *native = &a->native;
+    /* Generated code can be replaced while its mapping stays. */
+    if (capture->kernel_names || (native->depth && target->generated.met))
+        return 0;
+    /* The innermost frame counts by its function, wherever in that it was interrupted. */
+    const uint64_t facts[] = {
+        (uint64_t)target->pid,
+        target->refreshed_ns,
+        capture->exiting | native->whole << 1 | !capture->registers.known << 2 |
+            capture->python_outcome << 3,
+        capture->python_cframe,
+        native->depth ? native->frames[0].site.frame->id : 0,
+        native->depth ? native->frames[0].top : 0,
+        native->depth
+            ? hash_bytes(0, native->frames + 1, (native->depth - 1) * sizeof(*native->frames))
+            : 0,
+        hash_bytes(0, capture->python, capture->python_depth * sizeof(*capture->python)),
+        hash_bytes(0, capture->kernel, capture->kernel_depth * sizeof(*capture->kernel)),
+    };
+    return hash_to_id(hash_bytes(0, facts, sizeof(facts)));
+}
+
+struct assembly *assembler_finish(struct assembler *a, struct target *target,
+                                  const struct capture *capture)
 {
     if (capture->python_outcome == PYTHON_TORN)
         return NULL;
     a->assembly.depth = 0;
+    a->assembly.lacks_code = false;
     emit_kernel(a, capture);
-    unwind_native(a, target, capture, captured_by_ns);
     target_load_code(target, capture->python, capture->python_depth);
     find_groups(a, target, capture);
 
@@ -237,4 +268,11 @@ struct assembly *assembler_run(struct assembler *a, struct target *target,
     else if (!a->assembly.depth)
         emit(a, a->running, NULL);
     return &a->assembly;
+}
+
+struct assembly *assembler_run(struct assembler *a, struct target *target,
+                               const struct capture *capture, uint64_t captured_by_ns)
+{
+    assembler_unwind(a, target, capture, captured_by_ns);
+    return assembler_finish(a, target, capture);
 }

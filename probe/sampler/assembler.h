@@ -12,6 +12,7 @@
 /* Its frames last until the next assembly or change to the target. */
 struct assembly {
     size_t depth;
+    bool lacks_code; /* Of a Python frame, which a later try may be able to read. */
     struct frame *frames[STACK_DEPTH_MAX];              /* Innermost first. */
     const struct python_frame *python[STACK_DEPTH_MAX]; /* Within the capture, or NULL. */
 };
@@ -28,3 +29,12 @@ void assembler_free(struct assembler *assembler);
  */
 struct assembly *assembler_run(struct assembler *assembler, struct target *target,
                                const struct capture *capture, uint64_t captured_by_ns);
+
+/*
+ * assembler_run in two steps. The first returns a key, or 0. Until the next modules_trim, captures
+ * with one key have the same frames, so the second step can be left out for a key that is known.
+ */
+uint64_t assembler_unwind(struct assembler *assembler, struct target *target,
+                          const struct capture *capture, uint64_t captured_by_ns);
+struct assembly *assembler_finish(struct assembler *assembler, struct target *target,
+                                  const struct capture *capture);

@@ -22,7 +22,7 @@ struct capture capture_of_sample(const struct sample_record *record)
     capture.python_depth = record->python_depth;
     capture.python_outcome = record->python_outcome;
     capture.python_cframe = record->python_cframe;
-    capture.stack.bytes = (const uint8_t *)(capture.python + capture.python_depth);
+    capture.stack.bytes = (const uint8_t *)(capture.python + record->python_sent);
     capture.stack.size = record->stack_size;
     return capture;
 }

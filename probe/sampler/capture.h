@@ -30,4 +30,5 @@ static inline size_t kernel_frame_count(const struct thread_state *thread)
 
 /* The capture points into the record. */
 struct capture capture_of_thread(const struct thread_record *record);
+/* If parts of the sample were not sent, kept_samples_complete() must fill them in. */
 struct capture capture_of_sample(const struct sample_record *record);

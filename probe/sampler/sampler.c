@@ -4,6 +4,8 @@
 #include "probe/sampler/collective_polls.h"
 #include "probe/sampler/dumper.h"
 #include "probe/sampler/error_reader.h"
+#include "probe/sampler/kept_samples.h"
+#include "probe/sampler/reuse_check.h"
 #include "probe/sampler/scan_schedule.h"
 
 #include <errno.h>
@@ -24,6 +26,8 @@ struct sampler {
     struct assembler *assembler;
     struct monitor *monitor;
     struct aggregator aggregator;
+    struct kept_samples kept;
+    struct reuse_check check;
     struct error_reader errors;
     uint64_t window_start_ns; /* On the wall clock. */
     struct scan_schedule schedule;
@@ -39,16 +43,18 @@ static void on_sample(void *context, const struct sample_record *record)
 {
     struct sampler *sampler = context;
     const struct thread_state *thread = &record->at.thread;
+    struct capture capture = kept_samples_complete(&sampler->kept, record);
     struct watched *watched = watchlist_find(&sampler->list, (pid_t)thread->pid);
     if (!watched) {
         /* The record of its fork was lost. Discovery will bring it back. */
         loader_unwatch(sampler->list.loader, (pid_t)thread->pid);
         return;
     }
-    struct capture capture = capture_of_sample(record);
     if (sampler->dumper)
         dumper_offer(sampler->dumper, thread, &capture, record->taken_ns);
-    aggregator_sample(&sampler->aggregator, watched, record, &capture);
+    uint64_t stack = aggregator_sample(&sampler->aggregator, watched, record, &capture);
+    if (sampler->check.is_on && stack)
+        reuse_check_sample(&sampler->check, &sampler->aggregator, watched->target, record, stack);
 }
 
 static void on_lifecycle(void *context, const struct lifecycle_record *record)
@@ -312,7 +318,8 @@ int sampler_open(struct sampler **out, const struct sampler_config *config, stru
     sampler->budget = cpu_budget_of(share, config->hz, clock_monotonic_ns(), 0);
     sampler->monitor = monitor_new(config->wait_frames, config->forbid_locals);
 
-    struct loader_sink sink = {on_sample, on_lifecycle, sampler, on_error};
+    sampler->check.is_on = getenv(REUSE_CHECK_VARIABLE);
+    struct loader_sink sink = {on_sample, on_lifecycle, sampler, on_error, sampler->check.is_on};
     int rc = config->choice == SAMPLER_PROC
                  ? 0
                  : loader_open(&sampler->list.loader, config->hz, sink, err);
@@ -342,6 +349,9 @@ void sampler_close(struct sampler *sampler)
 {
     if (!sampler)
         return;
+    if (sampler->check.is_on)
+        reuse_check_log(&sampler->check, sampler->aggregator.reused);
+    kept_samples_free(&sampler->kept);
     aggregator_free(&sampler->aggregator);
     watchlist_free(&sampler->list);
     loader_release(sampler->list.loader);

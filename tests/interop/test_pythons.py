@@ -1,14 +1,17 @@
 """Every supported interpreter, against its own traceback and against py-spy."""
 
 import json
+import os
 import re
+import signal
 import subprocess
 import sys
 
 import pytest
 from harness import PYTHON, ROOT, peer, require_root
 from python_checks import check_call_graph, check_parked, python_frames, start_parked
-from stacks import dump, functions, job, start_python, wait_for_stack
+from reuse_checks import check_generated_look_alikes, check_look_alikes
+from stacks import dump, functions, job, start_python, total, wait_for_stack
 
 VERSIONS = ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15"]
 FREE_THREADED = ["3.13t", "3.14t"]
@@ -39,6 +42,54 @@ def test_samples_of_a_deep_stack_equal_the_traceback(lab, version):
     wait_for_stack(lab, "spin")
     stacks = [functions(f for f in s if re.search(r":\d+\)$", f)) for s in lab.folded()]
     assert {tuple(stack) for stack in stacks if stack[-1:] == ["spin"]} == {tuple(expected)}
+
+
+@pytest.mark.parametrize("check", [check_look_alikes, check_generated_look_alikes])
+@pytest.mark.parametrize("version", VERSIONS + FREE_THREADED)
+def test_waits_that_look_alike_keep_their_own_callers(lab, version, check):
+    check(lab, interpreter(version))
+
+
+FREES_CODE = """
+    import gc, os, time
+    def spin():
+        end = time.thread_time() + 0.1
+        while time.thread_time() < end:
+            pass
+    def before():
+        while not os.path.exists("go"):
+            spin()
+    def while_agent_is_stopped(scope, count):
+        exec(compile(f"def {'right' * count}(): spin()", "right" * count, "exec"), scope)
+        scope.popitem()[1]()
+    def after():
+        print("freed", flush=True)
+        while True:
+            spin()
+    before()
+    while_agent_is_stopped({"spin": spin}, 20)
+    gc.collect()
+    others = ["wrong" * count for count in [20] * 10000]
+    after()
+"""
+
+
+@pytest.mark.parametrize("version", VERSIONS + FREE_THREADED)
+def test_freed_code_is_not_named_by_the_strings_that_replace_its_own(lab, version):
+    require_root("the bpf sampler")
+    process = lab.spawn(interpreter(version), lab.script(FREES_CODE))
+    lab.coordinator()
+    agent = lab.agent("--pid", process.pid, "--sampler", "bpf")
+    wait_for_stack(lab, "before")
+    agent.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, agent.pid, os.WSTOPPED)
+    (lab.dir / "go").touch()
+    process.wait_for_output("freed")
+    agent.send_signal(signal.SIGCONT)
+    wait_for_stack(lab, "after")
+    profile = lab.folded()
+    assert total(profile, "while_agent_is_stopped", "spin")
+    assert [frame for stack in profile for frame in stack if "wrong" in frame] == []
 
 
 @pytest.mark.full

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import free_port, peer, process_state, require_root, wait_for
+from reuse_checks import CHECKING, reuse_report
 from stacks import dump, functions, in_order, job, names, total
 
 ENV = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
@@ -54,6 +55,14 @@ def test_four_ranks_merge_into_one_profile(lab):
     require_root()
     lab.run("run", "--", *torchrun(lab, 4, 4), env=ENV, timeout=STARTUP)
     check_merged_profile(lab)
+
+
+def test_pytorchs_samples_equal_their_whole_captures(lab):
+    require_root()
+    command = ["run", "--hz", 499, "--", *torchrun(lab, 2, 4)]
+    report = reuse_report(lab.run(*command, env=ENV | CHECKING, timeout=STARTUP).stderr)
+    assert min(report.partial, report.reused) > 0
+    assert report.differing == 0
 
 
 @pytest.fixture

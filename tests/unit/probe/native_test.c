@@ -45,11 +45,15 @@ static void assert_common_form_steps_alike(const struct cfi_row *row, uint64_t *
     for (size_t i = 0; i < CPU_REGISTERS; i++)
         quick.values[i] = stack.base - 16 + random_below(seed, sizeof(words));
     struct registers plain = quick;
-    uint64_t cfa = cfi_common_cfa(&row->common, &stack, &quick);
+    uint64_t cfa = cfi_common_cfa(&row->common, &stack, cfi_pointers_of(&quick));
     if (!cfa)
         return;
+    struct cfi_pointers pointers =
+        cfi_common_step_pointers(&row->common, cfa, &stack, cfi_pointers_of(&quick));
     cfi_common_step(&row->common, cfa, &stack, &quick);
     assert_true(cfi_step(row, &stack, &plain));
+    assert_int_equal(pointers.sp, cfi_pointers_of(&plain).sp);
+    assert_int_equal(pointers.fp, cfi_pointers_of(&plain).fp);
     assert_int_equal(quick.known, plain.known);
     assert_memory_equal(quick.values, plain.values, sizeof(plain.values));
 }
