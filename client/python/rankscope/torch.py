@@ -163,6 +163,23 @@ def _in_phase(phase: Phase, original: Callable[..., Any]) -> Callable[..., Any]:
     return in_phase
 
 
+def _in_forward(original: Callable[..., Any]) -> Callable[..., Any]:
+    """Module.__call__ only chooses between two attributes, so an inner call skips that layer."""
+    in_phase = _uncompiled(_in_phase(_FORWARD, original))
+    code = getattr(original, "__code__", None)
+    if code is None or code.co_names != ("_compiled_call_impl", "_call_impl"):
+        return in_phase
+
+    def call(module: Any, /, *args: Any, **keywords: Any) -> Any:
+        if is_dynamo_compiling():
+            return original(module, *args, **keywords)
+        if _thread.busy and module._compiled_call_impl is None:
+            return module._call_impl(*args, **keywords)
+        return in_phase(module, *args, **keywords)
+
+    return call
+
+
 def _noting_gradients(original: Callable[..., Any]) -> Callable[..., Any]:
     def post_forward(ddp: Any, /, *args: Any, **keywords: Any) -> Any:
         if not is_dynamo_compiling() and ddp.require_backward_grad_sync and torch.is_grad_enabled():
@@ -253,7 +270,7 @@ def instrument(*, collectives: bool = True) -> None:
     if collectives and torch.distributed.is_available():
         _instrument_distributed()
     _patch(dataloader._BaseDataLoaderIter, "__next__", functools.partial(_in_phase, _DATA))
-    _patch(torch.nn.Module, "__call__", functools.partial(_in_phase, _FORWARD))
+    _patch(torch.nn.Module, "__call__", _in_forward)
     _patch(torch.autograd, "backward", functools.partial(_in_phase, _BACKWARD))
     # The wrapper that calls the hooks has no tensor work. Compiled, it would skip them.
     _uncompiled(optimizers.Optimizer.profile_hook_step(lambda: None))
