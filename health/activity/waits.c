@@ -171,14 +171,19 @@ static unsigned origin_of(const struct frame *frame)
     return strstr(path, "/lib/python3") || strstr(path, "/lib64/python3") ? 0 : TRAIT_OWN;
 }
 
+/* Most patterns start with plain text, which rules out most names for less than fnmatch costs. */
+static bool matches(const char *pattern, const char *text)
+{
+    return (*pattern == *text || strchr("*?[\\", *pattern)) && fnmatch(pattern, text, 0) == 0;
+}
+
 static bool rule_matches(const struct wait_rule *rule, const struct frame *frame)
 {
     const char *file = frame->kind == FRAME_KERNEL ? "kernel" : frame->short_filename;
-    if (fnmatch(rule->file, file, 0) != 0 &&
-        (*rule->file != '/' || fnmatch(rule->file, frame->filename, 0) != 0))
+    if (!matches(rule->file, file) && (*rule->file != '/' || !matches(rule->file, frame->filename)))
         return false;
     for (size_t i = 0; i < rule->names.count; i++)
-        if (fnmatch(rule->names.items[i], frame->name, 0) == 0)
+        if (matches(rule->names.items[i], frame->name))
             return true;
     return false;
 }

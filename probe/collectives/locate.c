@@ -70,8 +70,9 @@ static void find_names(const struct elf_file *file, struct root_search *search)
     }
 }
 
-static void match_symbol(void *context, const Elf64_Sym *symbol)
+static void match_symbol(void *context, const Elf64_Sym *symbol, uint32_t number)
 {
+    (void)number;
     struct root_search *search = context;
     ARRAY_EACH (name, &search->names)
         if (symbol->st_name == name->offset && ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT)
@@ -139,8 +140,9 @@ int recorder_find_roots(pid_t pid, struct recorder_roots *roots)
     *roots = (struct recorder_roots){0};
     CLEANUP(maps_free) struct maps maps = {0};
     bool loaded = false, has_symbols = true;
-    if (maps_read(pid, &maps) < 0)
-        return -ENOENT;
+    int rc = maps_read(pid, &maps);
+    if (rc < 0)
+        return rc;
     ARRAY_EACH (mapping, &maps.mappings)
         loaded |= is_library(mapping, "libtorch_python.so");
     if (!loaded)

@@ -16,7 +16,8 @@ struct recorder_roots {
     bool nccl_only;       /* As before 2.8. */
 };
 
-/* Returns 0, -ENOENT while PyTorch is not loaded, or -ENOTSUP if its libraries are stripped. */
+/* Returns 0 or -errno: -ENOENT while PyTorch is not loaded, -ENOTSUP if its libraries are stripped.
+ */
 int recorder_find_roots(pid_t pid, struct recorder_roots *roots);
 
 /* Returns how many rings there are now. */

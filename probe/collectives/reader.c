@@ -33,7 +33,7 @@ struct collective_reader {
     uint64_t started_ns; /* Of the first poll. */
 
     int found; /* As from recorder_find_roots. */
-    uint64_t search_due_ns;
+    uint64_t search_due_ns, searched_code_pages;
     struct recorder_roots roots;
     struct followed_ring rings[RINGS_MAX];
     size_t ring_count;
@@ -363,8 +363,11 @@ static bool search(struct collective_reader *reader)
 {
     uint64_t now_ns = reader->poll.now_ns;
     /* No failure is final, since PyTorch's libraries may have been only half loaded. */
-    if (reader->found < 0)
+    bool same_code =
+        reader->poll.code_pages && reader->poll.code_pages == reader->searched_code_pages;
+    if (reader->found < 0 && !(reader->found == -ENOENT && same_code))
         reader->found = recorder_find_roots(reader->poll.thread, &reader->roots);
+    reader->searched_code_pages = reader->poll.code_pages;
     if (reader->found == -ENOTSUP) {
         read_world(reader);
         if (reader->world.groups.count)

@@ -30,6 +30,7 @@ struct collective_poll {
     bool has_client;   /* Then each stack is read, to tell the calls that the client counts. */
     bool wants_stacks; /* As if collectives had stopped. */
     uint64_t now_ns, wall_ns;
+    uint64_t code_pages; /* Changes with the process's mapped code; 0 if unknown. */
 };
 
 /* The job that polls, or NULL if there is nothing to read yet. */

@@ -307,7 +307,7 @@ bool elf_file_bias(const struct elf_file *file, uint64_t start, uint64_t offset,
 }
 
 int elf_file_each_symbol(const struct elf_file *file, const struct elf_symbols *table,
-                         void (*visit)(void *context, const Elf64_Sym *symbol), void *context)
+                         elf_symbol_visitor *visit, void *context)
 {
     Elf64_Sym chunk[2048] = {0};
     size_t count = table->entries.size / sizeof(*chunk);
@@ -320,7 +320,7 @@ int elf_file_each_symbol(const struct elf_file *file, const struct elf_symbols *
             return -EIO;
         for (size_t i = 0; i < step; i++)
             if (chunk[i].st_shndx != SHN_UNDEF && chunk[i].st_name < table->names.size)
-                visit(context, &chunk[i]);
+                visit(context, &chunk[i], (uint32_t)(done + i));
         done += step;
     }
     return 0;
@@ -333,8 +333,9 @@ struct search {
     size_t count;
 };
 
-static void match_symbol(void *context, const Elf64_Sym *symbol)
+static void match_symbol(void *context, const Elf64_Sym *symbol, uint32_t number)
 {
+    (void)number;
     const struct search *search = context;
     for (size_t i = 0; i < search->count; i++)
         if (strcmp(search->table + symbol->st_name, search->names[i]) == 0)

@@ -76,9 +76,11 @@ bool elf_file_is_blocked(const struct elf_file *file);
 /* What to subtract from run-time addresses, given where code at a file offset is mapped. */
 bool elf_file_bias(const struct elf_file *file, uint64_t start, uint64_t offset, uint64_t *bias);
 
+typedef void elf_symbol_visitor(void *context, const Elf64_Sym *symbol, uint32_t number);
+
 /* Calls `visit` for each symbol that the table defines. Returns 0 or -errno. */
 int elf_file_each_symbol(const struct elf_file *file, const struct elf_symbols *table,
-                         void (*visit)(void *context, const Elf64_Sym *symbol), void *context);
+                         elf_symbol_visitor *visit, void *context);
 
 /* Sets the address of each name that the table defines, and leaves the others alone. */
 void elf_file_find_symbols(const struct elf_file *file, const struct elf_symbols *table,

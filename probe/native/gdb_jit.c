@@ -21,8 +21,9 @@ struct descriptor_search {
 };
 
 /* A library can have 70 MB of names, so only those of variables of the right size are read. */
-static void match_descriptor(void *context, const Elf64_Sym *symbol)
+static void match_descriptor(void *context, const Elf64_Sym *symbol, uint32_t number)
 {
+    (void)number;
     struct descriptor_search *search = context;
     char name[sizeof(DESCRIPTOR_NAME)];
     if (ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT &&

@@ -7,7 +7,7 @@
 #define ALIASES_MAX 12
 #define RADIX_BITS 11
 
-static void add_function(void *context, const Elf64_Sym *symbol)
+static void add_function(void *context, const Elf64_Sym *symbol, uint32_t number)
 {
     struct symtab *table = context;
     int type = ELF64_ST_TYPE(symbol->st_info);
@@ -15,8 +15,7 @@ static void add_function(void *context, const Elf64_Sym *symbol)
     bool is_code = type == STT_FUNC || type == STT_GNU_IFUNC ||
                    (type == STT_NOTYPE && ELF64_ST_BIND(symbol->st_info) == STB_GLOBAL);
     if (is_code && symbol->st_name && start <= UINT32_MAX)
-        *ARRAY_PUSH(&table->symbols) = (struct function_symbol){
-            (uint32_t)start, (uint32_t)MIN(symbol->st_size, UINT32_MAX), symbol->st_name};
+        *ARRAY_PUSH(&table->symbols) = (struct function_symbol){(uint32_t)start, number};
 }
 
 /* A radix sort: libtorch has 300,000 functions, and samples queue up while this runs. */
@@ -53,6 +52,16 @@ void symtab_load(struct symtab *table, const struct elf_file *file)
         sort_by_start(table);
 }
 
+/* Zeroed if it cannot be read. */
+static Elf64_Sym read_entry(const struct symtab *table, const struct function_symbol *symbol)
+{
+    Elf64_Sym entry;
+    uint64_t offset = table->source->entries.offset + symbol->number * sizeof(entry);
+    return elf_file_read(table->file, offset, &entry, sizeof(entry)) == sizeof(entry)
+               ? entry
+               : (Elf64_Sym){0};
+}
+
 const struct function_symbol *symtab_find(const struct symtab *table, uint64_t address,
                                           uint64_t function_start, struct address_range *range)
 {
@@ -65,13 +74,14 @@ const struct function_symbol *symtab_find(const struct symtab *table, uint64_t a
     const struct function_symbol *unsized = NULL;
     for (size_t back = 1; back <= MIN(low, ALIASES_MAX); back++) {
         const struct function_symbol *symbol = &table->symbols.items[low - back];
-        uint64_t end = table->base + symbol->start + symbol->size;
+        uint64_t size = MIN(read_entry(table, symbol).st_size, UINT32_MAX);
+        uint64_t end = table->base + symbol->start + size;
         if (address < end) {
             range->end = MIN(range->end, end);
             return symbol;
         }
         range->start = MAX(range->start, end);
-        if (!unsized && !symbol->size && table->base + symbol->start == function_start)
+        if (!unsized && !size && table->base + symbol->start == function_start)
             unsized = symbol;
     }
     return unsized;
@@ -85,7 +95,7 @@ static size_t alias_order(const char *name)
 
 static void read_name(const struct symtab *table, const struct function_symbol *symbol, char *name)
 {
-    uint64_t offset = table->source->names.offset + symbol->name;
+    uint64_t offset = table->source->names.offset + read_entry(table, symbol).st_name;
     size_t size = elf_file_read(table->file, offset, name, 256);
     if (!memchr(name, '\0', size))
         size = elf_file_read(table->file, offset, name, SYMBOL_NAME_MAX);

@@ -1,4 +1,4 @@
-/* A file's functions by address. Names stay in the file until they are asked for. */
+/* A file's functions by address. Sizes and names stay in the file until they are asked for. */
 #pragma once
 
 #include "base/buffer.h"
@@ -7,8 +7,8 @@
 #include "probe/native/elf_file.h"
 
 struct function_symbol {
-    uint32_t start, size; /* The start is relative to the table's base. */
-    uint32_t name;
+    uint32_t start;  /* Relative to the table's base. */
+    uint32_t number; /* In the file's table. */
 };
 
 /* It starts zeroed. */

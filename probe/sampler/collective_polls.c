@@ -27,7 +27,8 @@ uint64_t collective_polls_run(struct collective_polls *polls, struct watchlist *
                                        watched->client != NULL,
                                        wants_stacks,
                                        now_ns,
-                                       wall_ns};
+                                       wall_ns,
+                                       watched->target->code_pages};
         ranks[count] = watched;
         jobs[count] = collective_reader_prepare(watched->collectives, &poll);
         count += jobs[count] != NULL;

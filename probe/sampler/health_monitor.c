@@ -6,6 +6,7 @@
 #include "probe/process/counters.h"
 #include "probe/python/polled_path.h"
 #include "probe/sampler/rendezvous.h"
+#include "probe/sampler/stack_classes.h"
 
 #define UPDATE_GAP_MIN_NS (500 * MILLISECOND)
 #define QUOTA_LOOKUP_NS (10 * SECOND)
@@ -41,6 +42,7 @@ struct sp_poll {
 
 struct monitor {
     struct waits *waits;
+    struct stack_classes classes;
     bool forbid_locals;
     struct index tracked_ranks; /* By process id. */
     uint64_t updated_ns, wall_offset_ns;
@@ -52,7 +54,7 @@ struct monitor {
 struct monitor *monitor_new(const char *added, bool forbid_locals)
 {
     struct monitor *monitor = NEW(struct monitor);
-    monitor->waits = waits_new();
+    monitor->waits = monitor->classes.waits = waits_new();
     monitor->forbid_locals = forbid_locals;
     if (added)
         waits_extend(monitor->waits, "", added, strlen(added), NULL);
@@ -76,6 +78,7 @@ void monitor_free(struct monitor *monitor)
     INDEX_EACH (slot, &monitor->tracked_ranks)
         tracked_rank_free(slot->pointer);
     index_free(&monitor->tracked_ranks);
+    stack_classes_clear(&monitor->classes);
     waits_free(monitor->waits);
     buffer_free(&monitor->scratch);
     free(monitor->sp_polls.items);
@@ -99,14 +102,6 @@ static struct tracked_rank *find_or_add(struct monitor *monitor, const struct pr
     return tracked;
 }
 
-static struct stack_class classify(struct monitor *monitor, const struct dictionary *dictionary,
-                                   uint64_t stack_id, bool asleep)
-{
-    struct frame *frames[STACK_DEPTH_MAX];
-    size_t depth = dictionary_expand(dictionary, stack_id, frames);
-    return waits_classify(monitor->waits, frames, depth, asleep);
-}
-
 void monitor_see(struct monitor *monitor, const struct process *process,
                  const struct dictionary *dictionary, const struct assembly *assembly,
                  struct observation observation)
@@ -117,18 +112,17 @@ void monitor_see(struct monitor *monitor, const struct process *process,
         tracker_see(tracker, &observation, NULL);
         return;
     }
-    struct stack_class stack_class =
-        assembly
-            ? waits_classify(monitor->waits, assembly->frames, assembly->depth, observation.asleep)
-            : classify(monitor, dictionary, observation.stack_id, observation.asleep);
-    tracker_see(tracker, &observation, &stack_class);
+    tracker_see(tracker, &observation,
+                stack_classes_get(&monitor->classes, dictionary, assembly, observation.stack_id,
+                                  observation.asleep));
 }
 
 bool monitor_shows_wait(struct monitor *monitor, const struct dictionary *dictionary,
                         uint64_t stack_id)
 {
-    struct stack_class stack_class = classify(monitor, dictionary, stack_id, false);
-    return stack_class.driver_call || activity_waits_on_peers(stack_class.activity);
+    const struct stack_class *found =
+        stack_classes_get(&monitor->classes, dictionary, NULL, stack_id, false);
+    return found->driver_call || activity_waits_on_peers(found->activity);
 }
 
 static void find_blocked_syscall(struct tracked_rank *tracked,

@@ -24,8 +24,8 @@ int main(int count, char **arguments)
             cpu_ns = blocking_reader_cpu_ns(helper);
             entered = collective_reader_progress(reader).entered;
         }
-        struct collective_poll poll = {pid,   &interpreter, *arguments[3] == '1',
-                                       false, now_ns,       clock_wall_ns()};
+        struct collective_poll poll = {
+            pid, &interpreter, *arguments[3] == '1', false, now_ns, clock_wall_ns(), 0};
         struct blocking_read *job = collective_reader_prepare(reader, &poll);
         if (job && !blocking_reader_run(helper, job))
             return 1;
