@@ -21,15 +21,16 @@ def watch(lab, launcher, what):
     time.sleep(SETTLE_SECONDS)
 
     def gauges():
-        return time.monotonic(), agent_seconds(agent), bpf_seconds(agent.pid), samples_taken(lab)
+        counts = samples_taken(lab), sum(rank["lost_samples"] for rank in lab.ranks())
+        return time.monotonic(), agent_seconds(agent), bpf_seconds(agent.pid), *counts
 
     before = gauges()
     time.sleep(SECONDS)
-    seconds, used, in_bpf, samples = (now - then for now, then in zip(gauges(), before))
-    lost = sum(rank["lost_samples"] for rank in lab.ranks())
+    seconds, used, in_bpf, samples, lost = (now - then for now, then in zip(gauges(), before))
     print(
         f"{what}: {samples / seconds:,.0f} samples a second take {used / seconds:.1%} of a core,"
-        f" {1e6 * used / samples:.1f} us each, {1e6 * in_bpf / samples:.1f} in BPF; {lost} lost"
+        f" {1e6 * used / samples:.1f} us each, {1e6 * in_bpf / samples:.1f} in BPF;"
+        f" {lost} lost, and {before[-1]} while it settled"
     )
     return used / seconds, 1e6 * used / samples, "sampling below" not in agent.err
 
