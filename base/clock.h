@@ -20,6 +20,16 @@ static inline uint64_t clock_monotonic_ns(void)
     return clock_read_ns(CLOCK_MONOTONIC);
 }
 
+/* The CPU time of all of a process's threads, or 0 if it has gone. */
+static inline uint64_t clock_process_cpu_ns(pid_t pid)
+{
+    clockid_t clock;
+    struct timespec now;
+    if (clock_getcpuclockid(pid, &clock) || clock_gettime(clock, &now))
+        return 0;
+    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+}
+
 static inline uint64_t clock_wall_ns(void)
 {
     return clock_read_ns(CLOCK_REALTIME);

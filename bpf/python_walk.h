@@ -12,6 +12,7 @@
     32 /* Bytes hashed of a string. Its length lies within as many before its text.                \
         */
 #define WALK_TEXT_MAX 96
+#define WALK_MULTIPLIER 0x9e3779b97f4a7c15ull
 
 struct walk {
     struct python_stack_layout layout;
@@ -151,7 +152,7 @@ WALK_INLINE int walk_restart(struct walk *walk)
 
 WALK_INLINE __u64 walk_mix(__u64 hash, __u64 value)
 {
-    hash = (hash ^ value) * 0x9e3779b97f4a7c15ull;
+    hash = (hash ^ value) * WALK_MULTIPLIER;
     return hash ^ hash >> 32;
 }
 

@@ -11,16 +11,16 @@
 #define BLOCKS_AT_ONCE (PAGE_SIZE_MIN / STACK_BLOCK_SIZE)
 #define BLOCK_WORDS (STACK_BLOCK_SIZE / 8)
 
-/* Four lanes, so that the multiplications overlap. */
+/* Four lanes, so that the multiplications overlap. A change of one word always changes the hash. */
 static __always_inline __u64 hash_block(const __u64 *words)
 {
     __u64 a = 1, b = 2, c = 3, d = 4;
 #pragma unroll
-    for (int i = 0; i < BLOCK_WORDS; i += 4) {
-        a = walk_mix(a, words[i]);
-        b = walk_mix(b, words[i + 1]);
-        c = walk_mix(c, words[i + 2]);
-        d = walk_mix(d, words[i + 3]);
+    for (int i = 0; i < BLOCK_WORDS; i += 8) {
+        a = walk_mix((a ^ words[i]) * WALK_MULTIPLIER, words[i + 4]);
+        b = walk_mix((b ^ words[i + 1]) * WALK_MULTIPLIER, words[i + 5]);
+        c = walk_mix((c ^ words[i + 2]) * WALK_MULTIPLIER, words[i + 6]);
+        d = walk_mix((d ^ words[i + 3]) * WALK_MULTIPLIER, words[i + 7]);
         __asm__ volatile("" : "+r"(a), "+r"(b), "+r"(c), "+r"(d) : : "memory"); /* No spills. */
     }
     return walk_mix(walk_mix(walk_mix(walk_mix(0, a), b), c), d);

@@ -3,8 +3,8 @@
 #include "base/hash.h"
 #include "base/text.h"
 
-void batch_builder_add(struct batch_builder *window, uint64_t process_id, int32_t tid,
-                       const char *thread_name, const char *phase, struct sample sample)
+uint32_t batch_builder_add(struct batch_builder *window, uint64_t process_id, int32_t tid,
+                           const char *thread_name, const char *phase, struct sample sample)
 {
     struct batch *batch = &window->batch;
     uint64_t key = hash_text(process_id + (uint64_t)tid, thread_name);
@@ -24,12 +24,18 @@ void batch_builder_add(struct batch_builder *window, uint64_t process_id, int32_
     key = hash_pair(sample.stack_id, thread * ORIGINS + sample.origin);
     uint64_t position = index_get(&window->sample_positions, key);
     if (position) {
-        batch->samples.items[position - 1].count += sample.count;
-        batch->samples.items[position - 1].ns += sample.ns;
-    } else {
-        *ARRAY_PUSH(&batch->samples) = sample;
-        index_set(&window->sample_positions, key, batch->samples.count);
+        batch_builder_add_to(window, (uint32_t)position, sample.count, sample.ns);
+        return (uint32_t)position;
     }
+    *ARRAY_PUSH(&batch->samples) = sample;
+    index_set(&window->sample_positions, key, batch->samples.count);
+    return (uint32_t)batch->samples.count;
+}
+
+void batch_builder_add_to(struct batch_builder *window, uint32_t row, uint64_t count, uint64_t ns)
+{
+    window->batch.samples.items[row - 1].count += count;
+    window->batch.samples.items[row - 1].ns += ns;
 }
 
 bool batch_builder_is_full(const struct batch_builder *window)

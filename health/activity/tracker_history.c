@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define SMOOTHING_S 3.0
+#define USUAL_SLEEP_S 120.0
 #define USUAL_SECONDS_MIN 8
 #define USUAL_SECONDS_MAX 900
 
@@ -61,6 +62,9 @@ void tracker_smooth(struct tracker *tracker, const struct counters *now,
     for (enum share share = 0; share < SHARES; share++)
         health->shares[share] =
             percent(tracker->shares[share] += weight * (shares[share] - tracker->shares[share]));
+    tracker->slept_alone += weight * (split->slept_alone - tracker->slept_alone);
+    tracker->usual_slept_alone += fmin(seconds / fmin(tracker->age_s, USUAL_SLEEP_S), 1) *
+                                  (split->slept_alone - tracker->usual_slept_alone);
 
     uint64_t periods = now->periods > before->periods ? now->periods - before->periods : 1;
     double throttled = part_of(now->throttled_periods, before->throttled_periods, periods);

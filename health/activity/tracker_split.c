@@ -70,6 +70,7 @@ struct time_split tracker_split_time(const struct tracker *tracker, const struct
         split.spans[activity] =
             asleep[activity] + (cpu > 0 ? running[activity] * (1 + split.delay / cpu) : 0);
         split.waited += activity_waits_on_peers(activity) ? split.spans[activity] : 0;
+        split.slept_alone += activity_waits_on_peers(activity) ? 0 : asleep[activity];
     }
     return split;
 }

@@ -32,6 +32,7 @@ struct time_split {
     double spans[ACTIVITIES]; /* With the wait for a CPU counted under what it then ran. */
     double computed;          /* On a CPU, outside any wait. */
     double waited;            /* The spans of waits on peers. */
+    double slept_alone;       /* Asleep on anything but peers. */
 };
 
 struct history_second {
@@ -53,8 +54,9 @@ struct tracker {
     uint64_t span_ns, read_bytes, written_bytes; /* Between the last two updates. */
 
     uint64_t sp_polls[ACTIVITIES], sp_poll_count;
-    struct index sleep_sites; /* From a sleeping stack pointer to its activity. */
-    uint64_t slept_ns[2];     /* When it last slept: [0] on anything but peers, [1] on peers. */
+    double slept_alone, usual_slept_alone; /* Over the last few seconds, and the last minutes. */
+    struct index sleep_sites;              /* From a sleeping stack pointer to its activity. */
+    uint64_t slept_ns[2]; /* When it last slept: [0] on anything but peers, [1] on peers. */
     uint64_t stepped_ns;
 
     enum activity last_sleep;

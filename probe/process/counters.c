@@ -13,7 +13,7 @@ static void read_sleeps_and_io(int32_t pid, struct counters *counters, struct bu
                              procfs_number_after(text, "wchar:", 0);
 }
 
-int counters_read(int32_t pid, const struct counters *last, struct counters *counters,
+int counters_read(int32_t pid, const struct counters *last, bool is_idle, struct counters *counters,
                   struct buffer *text)
 {
     struct proc_stat stat;
@@ -33,7 +33,11 @@ int counters_read(int32_t pid, const struct counters *last, struct counters *cou
     } else {
         read_sleeps_and_io(pid, counters, text);
     }
-    if (file_read(text, FILE_MAX, "/proc/%d/io", pid) == 0) {
+    if (is_idle && last->at_ns) { /* The kernel would add up all its threads again. */
+        counters->read_bytes = last->read_bytes;
+        counters->paged_bytes = last->paged_bytes;
+        counters->written_bytes = last->written_bytes;
+    } else if (file_read(text, FILE_MAX, "/proc/%d/io", pid) == 0) {
         counters->read_bytes = procfs_number_after(text, "rchar:", 0);
         counters->paged_bytes = procfs_number_after(text, "\nread_bytes:", 0);
         counters->written_bytes = procfs_number_after(text, "wchar:", 0);

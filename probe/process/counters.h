@@ -6,9 +6,9 @@
 
 /*
  * Fills in those of thread `counters->tid` and of the process. Those of a thread that has not run
- * since are taken from `last`. Returns 0 or -errno.
+ * since are taken from `last`, and with `is_idle` so are the process's. Returns 0 or -errno.
  */
-int counters_read(int32_t pid, const struct counters *last, struct counters *counters,
+int counters_read(int32_t pid, const struct counters *last, bool is_idle, struct counters *counters,
                   struct buffer *text);
 
 /* The cpu.stat of the nearest cgroup, this one or above, that limits CPU time; or NULL. Free it. */

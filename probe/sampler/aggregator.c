@@ -86,15 +86,15 @@ static void add_sleeper(struct aggregator *aggregator, struct watched *watched,
     task_reads_free(reads);
 }
 
-static void add_sample(struct aggregator *aggregator, struct watched *watched,
-                       const struct thread_state *thread, struct sample sample)
+static uint32_t add_sample(struct aggregator *aggregator, struct watched *watched,
+                           const struct thread_state *thread, struct sample sample)
 {
     char name[sizeof(thread->name) + 1] = "";
     memcpy(name, thread->name, sizeof(thread->name));
     const char *phase = client_phase_at(watched->client, (pid_t)thread->tid, aggregator->seen_ns);
-    batch_builder_add(&aggregator->window, watched->process.id, (int32_t)thread->tid, name, phase,
-                      sample);
     watched->unreported = true;
+    return batch_builder_add(&aggregator->window, watched->process.id, (int32_t)thread->tid, name,
+                             phase, sample);
 }
 
 /* `os_state` is the thread's letter in /proc. */
@@ -214,8 +214,13 @@ static void add_scanned(struct aggregator *aggregator, struct watched *watched,
         add_sleeper(aggregator, watched, thread);
     watched->lost += thread->result == SCAN_LOST;
     if (thread->stack_id && (thread->result == SCAN_STILL || thread->result == SCAN_UNCHANGED)) {
-        add_sample(aggregator, watched, state,
-                   (struct sample){0, ORIGIN_OFF_CPU, thread->stack_id, 1, elapsed_ns});
+        /* An idle process changes no thread's stack, name or phase. */
+        if (watched->scanner->idle_scans && thread->sleep_row)
+            batch_builder_add_to(&aggregator->window, thread->sleep_row, 1, elapsed_ns);
+        else
+            thread->sleep_row =
+                add_sample(aggregator, watched, state,
+                           (struct sample){0, ORIGIN_OFF_CPU, thread->stack_id, 1, elapsed_ns});
         add_observation(aggregator, watched, state, thread->view.state, thread->stack_id, NULL,
                         thread->call, elapsed_ns, 0);
     }
@@ -260,7 +265,8 @@ static void carry_sleepers(struct aggregator *aggregator, const struct dictionar
         if (!scanner)
             continue;
         INDEX_EACH (slot, &scanner->threads) {
-            const struct scanned_thread *thread = slot->pointer;
+            struct scanned_thread *thread = slot->pointer;
+            thread->sleep_row = 0;
             const uint64_t ids[] = {thread->stack_id, thread->spin_stack_id};
             for (size_t i = 0; i < LENGTH(ids); i++)
                 if (ids[i] && !dictionary_find(to, ids[i]))

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "metrics/batch_builder.h"
-#include "probe/sampler/assembler.h"
 #include "probe/sampler/health_monitor.h"
 #include "probe/sampler/watchlist.h"
+#include "probe/stack/assembler.h"
 
 struct aggregator {
     /* Borrowed from the sampler. */

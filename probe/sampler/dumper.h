@@ -2,8 +2,8 @@
 #pragma once
 
 #include "metrics/dump/dump.h"
-#include "probe/sampler/assembler.h"
 #include "probe/sampler/watchlist.h"
+#include "probe/stack/assembler.h"
 
 struct dumper;
 

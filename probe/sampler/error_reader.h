@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "probe/sampler/assembler.h"
 #include "probe/sampler/health_monitor.h"
+#include "probe/stack/assembler.h"
 
 /* It starts zeroed, but for what it borrows from the sampler. */
 struct error_reader {

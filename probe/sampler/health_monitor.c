@@ -43,7 +43,7 @@ struct sp_poll {
 struct monitor {
     struct waits *waits;
     struct stack_classes classes;
-    bool forbid_locals;
+    bool forbid_locals, wants_scans;
     struct index tracked_ranks; /* By process id. */
     uint64_t updated_ns, wall_offset_ns;
     ARRAY(struct sp_poll) sp_polls; /* Until the next update. */
@@ -193,7 +193,11 @@ static void update_tracker(struct monitor *monitor, struct tracked_rank *tracked
     struct counters counters = {.at_ns = clock_monotonic_ns(),
                                 .tid = tracker_choose_training_thread(tracked->tracker)};
     int32_t pid = watched->process.pid;
-    if (counters_read(pid, &tracked->counters, &counters, &monitor->scratch) < 0)
+    /* Its I/O is as at the last update if it has been idle since before that. */
+    const struct scanner *scanner = watched->scanner;
+    bool is_idle =
+        scanner && scanner->idle_scans && scanner->idle_since_ns < tracked->counters.at_ns;
+    if (counters_read(pid, &tracked->counters, is_idle, &counters, &monitor->scratch) < 0)
         return;
     tracked->counters = counters;
     if (watched->process.role == ROLE_RANK && counters.at_ns >= tracked->quota_due_ns) {
@@ -217,6 +221,7 @@ void monitor_update(struct monitor *monitor, struct watchlist *list)
         return;
     monitor->updated_ns = now_ns;
     monitor->sp_polls.count = 0;
+    monitor->wants_scans = false;
     monitor->wall_offset_ns = clock_wall_ns() - now_ns;
     struct index ranks = {0}; /* By rank slot. */
     INDEX_EACH (slot, &list->living) {
@@ -249,6 +254,7 @@ void monitor_update(struct monitor *monitor, struct watchlist *list)
             find_polled_path(rank, watched, now_ns);
         find_rendezvous(rank, watched->target, now_ns);
         rank->mesh = watched->process.mesh;
+        monitor->wants_scans |= tracker_sleeps_more(rank->tracker);
         int32_t tid = tracker_wants_sp_polls(rank->tracker);
         if (tid)
             *ARRAY_PUSH(&monitor->sp_polls) =
@@ -275,6 +281,11 @@ uint64_t monitor_sp_poll(struct monitor *monitor, uint64_t now_ns)
         monitor->sp_poll_due_ns = now_ns + SP_POLL_NS / 2 + hash_pair(now_ns, 0) % SP_POLL_NS;
     }
     return monitor->sp_poll_due_ns - now_ns;
+}
+
+bool monitor_wants_scans(const struct monitor *monitor)
+{
+    return monitor->wants_scans;
 }
 
 struct rank_health monitor_health(const struct monitor *monitor, uint64_t process_id)

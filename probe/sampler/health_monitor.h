@@ -2,8 +2,8 @@
 #pragma once
 
 #include "health/activity/tracker.h"
-#include "probe/sampler/assembler.h"
 #include "probe/sampler/watchlist.h"
+#include "probe/stack/assembler.h"
 
 struct monitor;
 
@@ -28,6 +28,9 @@ void monitor_update(struct monitor *monitor, struct watchlist *list);
 
 /* Polls the stack pointers of the ranks that need it, if due. Returns the time to the next poll. */
 uint64_t monitor_sp_poll(struct monitor *monitor, uint64_t now_ns);
+
+/* Whether tracker_sleeps_more held for any rank at the last update. */
+bool monitor_wants_scans(const struct monitor *monitor);
 
 /* A rank's health, as of the last update. */
 struct rank_health monitor_health(const struct monitor *monitor, uint64_t process_id);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "probe/sampler/capture.h"
+#include "probe/stack/capture.h"
 
 /*
  * Sets the capture's registers and stack, whose bytes are kept in `stack`. Returns false if the

@@ -4,9 +4,9 @@
 #include "probe/sampler/collective_polls.h"
 #include "probe/sampler/dumper.h"
 #include "probe/sampler/error_reader.h"
-#include "probe/sampler/kept_samples.h"
 #include "probe/sampler/reuse_check.h"
 #include "probe/sampler/scan_schedule.h"
+#include "probe/stack/kept_samples.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -385,6 +385,7 @@ const struct monitor *sampler_examine(struct sampler *sampler)
 {
     drain(sampler);
     monitor_update(sampler->monitor, &sampler->list);
+    sampler->schedule.is_urgent = monitor_wants_scans(sampler->monitor);
     memory_watch_update(&sampler->list, clock_monotonic_ns());
     error_reader_update(&sampler->errors);
     return sampler->monitor;

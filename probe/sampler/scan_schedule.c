@@ -5,7 +5,8 @@
 
 /* Scans take one part in this many of a CPU. */
 #define SHARE 800
-#define SHARE_EARLY 80           /* If the job leaves a CPU for them. */
+#define SHARE_EARLY 80 /* If the job leaves a CPU for them. */
+#define SHARE_URGENT 100
 #define SHARE_TWICE_A_SECOND 500 /* Past this, they slow down to once a second. */
 #define EARLY_NS (30 * SECOND)
 
@@ -31,7 +32,9 @@ void scan_schedule_next_scan(struct scan_schedule *schedule, uint64_t now_ns, ui
     /* The odd scan that opens a library must not slow down those after it. */
     uint64_t ceiling_ns = 2 * schedule->cost_ns + 100 * MICROSECOND;
     cost_ns = schedule->cost_ns = (7 * schedule->cost_ns + MIN(cost_ns, ceiling_ns)) / 8;
-    uint64_t share = now_ns < schedule->early_until_ns && schedule->busy < 1 ? SHARE_EARLY : SHARE;
+    uint64_t share = now_ns < schedule->early_until_ns && schedule->busy < 1 ? SHARE_EARLY
+                     : schedule->is_urgent                                   ? SHARE_URGENT
+                                                                             : SHARE;
     uint64_t longest_ns = MAX(cost_ns * SHARE_TWICE_A_SECOND, SECOND / 2);
     uint64_t mean_ns = MIN(MAX(cost_ns * share, period_ns), longest_ns) * stride;
     schedule->scan_due_ns = now_ns + vary(schedule, MIN(mean_ns, SECOND));

@@ -3,9 +3,13 @@
 
 #include "base/clock.h"
 
+#include <stdbool.h>
+
 struct scan_schedule {
     uint64_t scan_due_ns;      /* Of all threads. */
     uint64_t busy_scan_due_ns; /* Of the busy threads, under the proc sampler. */
+
+    bool is_urgent; /* The owner sets it while a rank has a new sleep to be placed. */
 
     uint64_t cost_ns; /* Of a typical scan. */
     uint64_t turns, scanned_ns, early_until_ns;

@@ -7,7 +7,8 @@
 
 #define BUSY_NS (5 * SECOND)
 #define SPIN_MIN_NS (400 * MILLISECOND)
-#define RETURNS_MAX 32 /* Returns to the same sleep site before it is captured again. */
+#define IDLE_SCANS_MAX 7 /* Only a listing shows a thread that has woken and gets no CPU. */
+#define RETURNS_MAX 32   /* Returns to the same sleep site before it is captured again. */
 
 /* The longest wait for the perf events of all of a process's running threads together. */
 #define PERF_WAIT_NS (BLOCKING_READ_TIMEOUT_NS / 2)
@@ -378,6 +379,25 @@ static void list_threads(struct scanner *scanner)
     }
 }
 
+/* A process's CPU clock costs far less than its listing, and moves whenever a thread has run. */
+static bool is_idle(struct scanner *scanner)
+{
+    uint64_t before_ns = scanner->cpu_ns;
+    bool may_be = scanner->all_asleep && scanner->mode < SCAN_OFF_CPU;
+    scanner->cpu_ns = may_be ? clock_process_cpu_ns(scanner->job.pid) : 0;
+    if (before_ns != scanner->cpu_ns)
+        scanner->idle_since_ns = clock_monotonic_ns();
+    if (!before_ns || before_ns != scanner->cpu_ns || scanner->idle_scans == IDLE_SCANS_MAX)
+        return false;
+    INDEX_EACH (slot, &scanner->threads) {
+        struct scanned_thread *thread = slot->pointer;
+        if (!thread->stack_id)
+            return false;
+        thread->result = SCAN_UNCHANGED;
+    }
+    return true;
+}
+
 static void scan(struct blocking_read *job)
 {
     struct scanner *scanner = (struct scanner *)job;
@@ -388,7 +408,15 @@ static void scan(struct blocking_read *job)
         return;
     }
     scanner->busy.count = 0;
+    scanner->idle_scans = is_idle(scanner) ? scanner->idle_scans + 1 : 0;
+    if (scanner->idle_scans) {
+        scanner->listed_ns = clock_monotonic_ns();
+        if (scanner->mode == SCAN_PROFILE)
+            list_busy(scanner);
+        return;
+    }
     list_threads(scanner);
+    scanner->all_asleep = scanner->threads.count && scanner->mode < SCAN_OFF_CPU;
     if (!scanner->threads.count)
         return;
     if (!index_find(&scanner->threads, (uint64_t)scanner->reader))
@@ -422,6 +450,7 @@ static void scan(struct blocking_read *job)
     INDEX_EACH (slot, &scanner->threads) {
         struct scanned_thread *thread = slot->pointer;
         bool missed = thread->result == SCAN_SKIPPED || thread->result == SCAN_LOST;
+        scanner->all_asleep &= thread->result == SCAN_STILL || thread->result == SCAN_UNCHANGED;
         bool wanted = scanner->mode == SCAN_ALL && missed && thread->view.state != 'X';
         if (wanted)
             capture_running(scanner, thread);

@@ -30,6 +30,7 @@ struct scanned_thread {
     uint64_t call; /* As in struct observation, when that stack was captured. */
     uint64_t counted_cpu_ns, counted_delay_ns;
     bool counting_delay;
+    uint32_t sleep_row;     /* Of the open window, which its last scan added to; or 0. */
     uint64_t spin_stack_id; /* The wait that it spins in. It is reset when Python moves on. */
 
     /* For the scanner. */
@@ -63,10 +64,12 @@ struct scanner {
     pid_t reader;
     struct interpreter interpreter;
 
-    int error;                           /* Of the last scan. */
-    uint64_t listed_ns;                  /* When the last scan listed the threads. */
-    uint64_t stack_start;                /* By the last listing, or 0. It changes with an exec. */
-    struct index threads;                /* Of struct scanned_thread, by tid. */
+    int error;              /* Of the last scan. */
+    uint64_t listed_ns;     /* When the last scan listed the threads. */
+    unsigned idle_scans;    /* In a row that found no thread to have run, and so made no listing. */
+    uint64_t idle_since_ns; /* With `idle_scans`, no thread has run since then. */
+    uint64_t stack_start;   /* By the last listing, or 0. It changes with an exec. */
+    struct index threads;   /* Of struct scanned_thread, by tid. */
     ARRAY(struct scanned_thread *) busy; /* Python threads that had CPU time lately. */
 
     struct thread_source *source;
@@ -74,6 +77,8 @@ struct scanner {
     bool python_threads_fresh, has_subinterpreters;
     struct stack_history stack_history;
     uint64_t scans;
+    bool all_asleep; /* In the last scan for a profile. */
+    uint64_t cpu_ns; /* Of the process before the last listing, or 0. */
     size_t listed_count;
     pid_t first_listed;
     size_t bytes;

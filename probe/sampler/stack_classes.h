@@ -3,7 +3,7 @@
 #pragma once
 
 #include "health/activity/waits.h"
-#include "probe/sampler/assembler.h"
+#include "probe/stack/assembler.h"
 
 #define STACK_CLASSES_MAX 4096 /* Then they are forgotten. */
 

@@ -5,7 +5,7 @@
 #include "metrics/dump/dump.h"
 #include "probe/python/endpoint.h"
 #include "probe/python/tasks.h"
-#include "probe/sampler/assembler.h"
+#include "probe/stack/assembler.h"
 
 #define SAMPLED_TASKS_MAX 128  /* With more tasks, a sample shows only the idle loop. */
 #define DUMPED_TASKS_MAX 10000 /* In one process. */

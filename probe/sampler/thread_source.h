@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/loader.h"
-#include "probe/sampler/capture.h"
+#include "probe/stack/capture.h"
 
 #include "base/memory.h"
 

@@ -44,7 +44,7 @@ FUZZ(proc)
     struct buffer text = {0};
     struct counters counters = {.tid = 1};
     struct maps maps;
-    counters_read(1, &(struct counters){0}, &counters, &text);
+    counters_read(1, &(struct counters){0}, false, &counters, &text);
     procfs_syscall(1, 1, &text);
     struct cgroup cgroup = {0};
     cgroup_refresh(&cgroup, "", 1, "cpu");

@@ -18,7 +18,7 @@ static volatile unsigned long turns;
     }
 
 /* Puts several unchanging blocks of the stack between a leaf and the caller that chose it. */
-__attribute__((noinline, noclone)) static void descend(int levels, void (*leaf)(void))
+__attribute__((noinline)) static void descend(int levels, void (*leaf)(void))
 {
     volatile char room[200] = {0};
     if (levels)

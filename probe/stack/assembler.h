@@ -4,7 +4,7 @@
 #include "metrics/profile/dictionary.h"
 #include "probe/native/kernel_frames.h"
 #include "probe/process/target.h"
-#include "probe/sampler/capture.h"
+#include "probe/stack/capture.h"
 
 #define NOTE_RUNNING "[running]" /* The whole stack of a running thread that only BPF can see. */
 #define NOTE_EXITING "[exiting]" /* At the root, once a process has given up its memory. */

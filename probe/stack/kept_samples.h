@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/index.h"
-#include "probe/sampler/capture.h"
+#include "probe/stack/capture.h"
 
 /* It starts zeroed, and holds at most KEPT_STACK_MAX and one Python stack for each CPU. */
 struct kept_samples {

@@ -1,4 +1,4 @@
-#include "probe/sampler/kept_samples.h"
+#include "probe/stack/kept_samples.h"
 
 #include "base/memory.h"
 

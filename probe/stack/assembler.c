@@ -4,7 +4,7 @@
  * groups are matched with the loop's native frames by counting from the root. So are those of a
  * thread in several interpreters before 3.12, since each interpreter chains its own records.
  */
-#include "probe/sampler/assembler.h"
+#include "probe/stack/assembler.h"
 
 #include "base/hash.h"
 

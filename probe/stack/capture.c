@@ -1,4 +1,4 @@
-#include "probe/sampler/capture.h"
+#include "probe/stack/capture.h"
 
 struct capture capture_of_thread(const struct thread_record *record)
 {
