@@ -8,9 +8,7 @@
 
 #define WALK_INLINE static inline __attribute__((always_inline))
 #define WALK_OWNED_BY_C 3 /* From this owner up, a frame is a shim. */
-#define WALK_TAIL                                                                                  \
-    32 /* Bytes hashed of a string. Its length lies within as many before its text.                \
-        */
+#define WALK_TAIL 32      /* Bytes hashed of a string. */
 #define WALK_TEXT_MAX 96
 #define WALK_MULTIPLIER 0x9e3779b97f4a7c15ull
 
@@ -158,7 +156,8 @@ WALK_INLINE __u64 walk_mix(__u64 hash, __u64 value)
 
 /*
  * Hashes a string's length and its last 32 bytes, where generated names tend to differ. One read
- * takes the length with the first WALK_TEXT_MAX bytes, and fails if that passes the last page.
+ * takes the first WALK_TEXT_MAX bytes and the length, which lies within WALK_TAIL before them.
+ * That read fails if it passes the last page.
  */
 WALK_INLINE __u64 walk_hash_string(struct walk *walk, __u64 string)
 {

@@ -95,8 +95,7 @@ struct scratch {
 /* Before Linux 6.1, a timer program may only use maps that are allocated in advance. */
 MAP(watches, BPF_MAP_TYPE_HASH, WATCHED_MAX, 0, __u32, struct watch);
 MAP(python_threads, BPF_MAP_TYPE_LRU_HASH, PYTHON_THREADS_MAX, 0, __u32, __u64);
-/* The loader makes it SCRATCH_SLOTS for each CPU. A value of a per-CPU map could have only 32 KiB.
- */
+/* The loader sizes it for all CPUs. A value of a per-CPU map could have only 32 KiB. */
 MAP(scratches, BPF_MAP_TYPE_ARRAY, 1, 0, __u32, struct scratch);
 MAP(listings, BPF_MAP_TYPE_PERCPU_ARRAY, 1, 0, __u32, struct thread_record);
 

@@ -18,11 +18,15 @@ def reuse_report(messages):
     return SimpleNamespace(**dict(zip(("checked", "partial", "reused", "differing"), counts)))
 
 
-def run_look_alikes(lab, python, *arguments, env=None):
+def look_alikes(lab, python, *arguments):
     require_root("the bpf sampler")
     source = (JOBS / "look_alike_waits.c").read_text()
     library = compile_c(lab, source, "waits.so", "-shared", "-fPIC")
-    command = [python, job(lab, "look_alike_waits.py"), library, 12, *arguments]
+    return [python, job(lab, "look_alike_waits.py"), library, *arguments]
+
+
+def run_look_alikes(lab, python, *arguments, env=None):
+    command = look_alikes(lab, python, 12, *arguments)
     return lab.run("run", "--sampler", "bpf", "--hz", 999, "--", *command, env=env)
 
 
@@ -49,6 +53,10 @@ def check_look_alikes(lab, python):
 
 def check_generated_look_alikes(lab, python):
     run_look_alikes(lab, python, "generated")
+    check_callers_match(lab)
+
+
+def check_callers_match(lab):
     pairs = callers_by_leaf(lab)
     assert pairs
     assert [(caller, leaf) for caller, leaf in pairs if not caller.endswith(leaf)] == []
