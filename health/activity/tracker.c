@@ -4,8 +4,6 @@
 #include <string.h>
 
 #define THREAD_UNSEEN_NS (30 * SECOND)
-#define MORE_SLEEP_FACTOR 1.25
-#define MORE_SLEEP_SHARE 0.03
 #define MIXED_NS (60 * SECOND) /* Within which it has slept both on peers and on other things. */
 #define SLEEP_SITES_MAX 256
 #define STALL_MIN_MS 1500
@@ -153,12 +151,6 @@ int32_t tracker_wants_sp_polls(const struct tracker *tracker)
     return mixed && tracker->has_met_peers && tracker->health.still_ms < STALL_MIN_MS
                ? tracker->training_tid
                : 0;
-}
-
-bool tracker_sleeps_more(const struct tracker *tracker)
-{
-    return tracker_wants_sp_polls(tracker) &&
-           tracker->slept_alone > MORE_SLEEP_FACTOR * tracker->usual_slept_alone + MORE_SLEEP_SHARE;
 }
 
 void tracker_sp_poll(struct tracker *tracker, uint64_t stack_pointer)

@@ -60,8 +60,12 @@ void tracker_see(struct tracker *tracker, const struct observation *observation,
 int32_t tracker_wants_sp_polls(const struct tracker *tracker);
 void tracker_sp_poll(struct tracker *tracker, uint64_t stack_pointer);
 
-/* Whether it has begun to sleep more, and not on its peers. Only scans can tell at which line. */
-bool tracker_sleeps_more(const struct tracker *tracker);
+/*
+ * Whether one of a host's ranks may have a new sleep, which only scans can place at its line.
+ * Either it has begun to sleep more, and not on its peers, or the ranks have begun to wait more for
+ * theirs.
+ */
+bool trackers_want_scans(struct tracker *const *ranks, size_t count);
 
 /* Chooses the thread whose counters the next update needs. */
 int32_t tracker_choose_training_thread(struct tracker *tracker);

@@ -8,6 +8,11 @@
 #define USUAL_SLEEP_S 120.0
 #define USUAL_SECONDS_MIN 8
 #define USUAL_SECONDS_MAX 900
+#define SLEEP_SHARE_MIN 0.07 /* A rank that sleeps less is no straggler because of it. */
+#define MORE_SLEEP_FACTOR 1.25
+#define MORE_SLEEP_SHARE 0.03
+#define MORE_WAIT_SECONDS 6
+#define MORE_WAIT_POINTS 5.0
 
 static uint8_t percent(double part)
 {
@@ -133,6 +138,36 @@ void tracker_extend_history(struct tracker *tracker, const struct time_split *sp
     uint64_t count = MIN((tracker->span_ns + SECOND / 2) / SECOND, HEALTH_SECONDS);
     for (uint64_t i = 0; i < MAX(count, 1); i++)
         push_second(tracker, second);
+}
+
+static bool sleeps_more(const struct tracker *tracker)
+{
+    return tracker_wants_sp_polls(tracker) &&
+           tracker->slept_alone > MORE_SLEEP_FACTOR * tracker->usual_slept_alone + MORE_SLEEP_SHARE;
+}
+
+/* In points of its time. Seconds without progress add nothing, since a dump explains a hang. */
+static double rise_in_wait(const struct tracker *tracker)
+{
+    double sum = 0;
+    for (int i = 0; i < MORE_WAIT_SECONDS && tracker->usual_seconds >= USUAL_SECONDS_MIN; i++)
+        sum += tracker->history[i].in_loop ? tracker->history[i].wait - tracker->usual_wait : 0;
+    return sum / MORE_WAIT_SECONDS;
+}
+
+/* A rank that mostly sleeps anyway hardly changes its shares, so only its peers show the change. */
+bool trackers_want_scans(struct tracker *const *ranks, size_t count)
+{
+    double mean_rise = 0;
+    bool any_sleeps = false;
+    for (size_t i = 0; i < count; i++) {
+        bool sleeps = ranks[i]->slept_alone >= SLEEP_SHARE_MIN;
+        if (sleeps && sleeps_more(ranks[i]))
+            return true;
+        any_sleeps |= sleeps;
+        mean_rise += rise_in_wait(ranks[i]) / (double)count;
+    }
+    return any_sleeps && mean_rise >= MORE_WAIT_POINTS;
 }
 
 void tracker_follow_pace(struct tracker *tracker, const struct counters *now,

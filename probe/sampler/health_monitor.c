@@ -221,9 +221,9 @@ void monitor_update(struct monitor *monitor, struct watchlist *list)
         return;
     monitor->updated_ns = now_ns;
     monitor->sp_polls.count = 0;
-    monitor->wants_scans = false;
     monitor->wall_offset_ns = clock_wall_ns() - now_ns;
     struct index ranks = {0}; /* By rank slot. */
+    ARRAY(struct tracker *) trackers = {0};
     INDEX_EACH (slot, &list->living) {
         const struct process *process = &((struct watched *)slot->pointer)->process;
         if (!role_is_sampled(process->role))
@@ -254,12 +254,14 @@ void monitor_update(struct monitor *monitor, struct watchlist *list)
             find_polled_path(rank, watched, now_ns);
         find_rendezvous(rank, watched->target, now_ns);
         rank->mesh = watched->process.mesh;
-        monitor->wants_scans |= tracker_sleeps_more(rank->tracker);
+        *ARRAY_PUSH(&trackers) = rank->tracker;
         int32_t tid = tracker_wants_sp_polls(rank->tracker);
         if (tid)
             *ARRAY_PUSH(&monitor->sp_polls) =
                 (struct sp_poll){rank->tracker, watched->process.pid, tid};
     }
+    monitor->wants_scans = trackers_want_scans(trackers.items, trackers.count);
+    free(trackers.items);
     index_free(&ranks);
     INDEX_EACH_REMOVABLE (slot, &monitor->tracked_ranks) {
         struct tracked_rank *tracked = slot->pointer;

@@ -29,7 +29,7 @@ void monitor_update(struct monitor *monitor, struct watchlist *list);
 /* Polls the stack pointers of the ranks that need it, if due. Returns the time to the next poll. */
 uint64_t monitor_sp_poll(struct monitor *monitor, uint64_t now_ns);
 
-/* Whether tracker_sleeps_more held for any rank at the last update. */
+/* Whether trackers_want_scans held at the last update. */
 bool monitor_wants_scans(const struct monitor *monitor);
 
 /* A rank's health, as of the last update. */

@@ -385,7 +385,8 @@ const struct monitor *sampler_examine(struct sampler *sampler)
 {
     drain(sampler);
     monitor_update(sampler->monitor, &sampler->list);
-    sampler->schedule.is_urgent = monitor_wants_scans(sampler->monitor);
+    if (monitor_wants_scans(sampler->monitor))
+        scan_schedule_hurry(&sampler->schedule, clock_monotonic_ns());
     memory_watch_update(&sampler->list, clock_monotonic_ns());
     error_reader_update(&sampler->errors);
     return sampler->monitor;

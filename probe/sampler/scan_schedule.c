@@ -9,6 +9,7 @@
 #define SHARE_URGENT 100
 #define SHARE_TWICE_A_SECOND 500 /* Past this, they slow down to once a second. */
 #define EARLY_NS (30 * SECOND)
+#define URGENT_NS (20 * SECOND)
 
 /* Times vary around their mean, so as not to fall in step with the job. */
 static uint64_t vary(struct scan_schedule *schedule, uint64_t mean_ns)
@@ -22,6 +23,11 @@ void scan_schedule_restart(struct scan_schedule *schedule, uint64_t now_ns)
     schedule->scan_due_ns = MIN(schedule->scan_due_ns, now_ns);
 }
 
+void scan_schedule_hurry(struct scan_schedule *schedule, uint64_t now_ns)
+{
+    schedule->urgent_until_ns = now_ns + URGENT_NS;
+}
+
 void scan_schedule_next_scan(struct scan_schedule *schedule, uint64_t now_ns, uint64_t cost_ns,
                              uint64_t sampled_ns, uint64_t period_ns, uint32_t stride)
 {
@@ -33,7 +39,7 @@ void scan_schedule_next_scan(struct scan_schedule *schedule, uint64_t now_ns, ui
     uint64_t ceiling_ns = 2 * schedule->cost_ns + 100 * MICROSECOND;
     cost_ns = schedule->cost_ns = (7 * schedule->cost_ns + MIN(cost_ns, ceiling_ns)) / 8;
     uint64_t share = now_ns < schedule->early_until_ns && schedule->busy < 1 ? SHARE_EARLY
-                     : schedule->is_urgent                                   ? SHARE_URGENT
+                     : now_ns < schedule->urgent_until_ns                    ? SHARE_URGENT
                                                                              : SHARE;
     uint64_t longest_ns = MAX(cost_ns * SHARE_TWICE_A_SECOND, SECOND / 2);
     uint64_t mean_ns = MIN(MAX(cost_ns * share, period_ns), longest_ns) * stride;

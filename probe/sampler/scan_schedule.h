@@ -3,21 +3,20 @@
 
 #include "base/clock.h"
 
-#include <stdbool.h>
-
 struct scan_schedule {
     uint64_t scan_due_ns;      /* Of all threads. */
     uint64_t busy_scan_due_ns; /* Of the busy threads, under the proc sampler. */
 
-    bool is_urgent; /* The owner sets it while a rank has a new sleep to be placed. */
-
     uint64_t cost_ns; /* Of a typical scan. */
-    uint64_t turns, scanned_ns, early_until_ns;
+    uint64_t turns, scanned_ns, early_until_ns, urgent_until_ns;
     double busy; /* CPUs that the job has lately used. */
 };
 
 /* A short run needs more scans for the same precision, so they are frequent for a while. */
 void scan_schedule_restart(struct scan_schedule *schedule, uint64_t now_ns);
+
+/* A rank may have a new sleep, so scans are frequent for as long as a verdict takes. */
+void scan_schedule_hurry(struct scan_schedule *schedule, uint64_t now_ns);
 
 /*
  * `sampled_ns` is the CPU time that the job has used since the last scan. `period_ns` lies between
