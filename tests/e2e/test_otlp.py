@@ -175,10 +175,16 @@ def test_busy_answers_are_retried_when_the_receiver_asks(recorded):
     assert health(recorded, "profiles") == ["collector_degraded", "collector_recovered"]
 
 
+def is_large(request):
+    """By its items, since a recording's size in bytes varies with where its windows end."""
+    items = {"profiles": otlp.samples, "metrics": otlp.points, "logs": otlp.records}[request.signal]
+    return len(list(items([otlp.decode(request.signal, request.body)]))) > 8
+
+
 def test_a_request_that_is_too_large_is_split(recorded):
-    with Receiver(lambda r: (413, {}, b"") if len(r.body) > 6000 else None) as receiver:
+    with Receiver(lambda r: (413, {}, b"") if is_large(r) else None) as receiver:
         coordinator = export_all(recorded, receiver.url)
-    assert {r.signal for r in receiver.requests if r.status == 413} >= {"profiles", "logs"}
+    assert {r.signal for r in receiver.requests if r.status == 413} == {*WINDOWS, "logs"}
     assert_same(recorded, receiver.accepted())
     assert "OTLP" not in coordinator.err
 
@@ -189,13 +195,15 @@ def test_a_request_that_is_never_admitted_is_split(recorded, fault):
     released, refused = threading.Event(), []
 
     def answer(request):
-        if len(request.body) <= 4096 or (refused and request.body != refused[0]):
+        if not is_large(request) or (refused and request.body != refused[0]):
             return None
         refused.append(request.body)
         released.wait(60 if fault == "silence" else 0)
         return 429, {}, b""
 
     env = {"OTEL_EXPORTER_OTLP_TIMEOUT": "1000"} if fault == "silence" else {}
+    # A request of 4 KiB or less is retried whole.
+    env["OTEL_RESOURCE_ATTRIBUTES"] = ",".join(f"pad{i}={'x' * 512}" for i in range(8))
     with Receiver(answer) as receiver:
         export_all(recorded, receiver.url, "--otlp-signals", "profiles", env=env, only=["profiles"])
         released.set()
