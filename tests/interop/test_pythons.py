@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import PYTHON, ROOT, peer, require_root
+from harness import PYTHON, ROOT, peer, require_root, wait_for
 from python_checks import check_call_graph, check_parked, python_frames, start_parked
 from reuse_checks import check_generated_look_alikes, check_look_alikes
 from stacks import dump, functions, job, start_python, total, wait_for_stack
@@ -40,8 +40,13 @@ def test_samples_of_a_deep_stack_equal_the_traceback(lab, version):
     process.wait_for_output("ready")
     expected = json.loads(process.out.rpartition(" ")[0])
     wait_for_stack(lab, "spin")
-    stacks = [functions(f for f in s if re.search(r":\d+\)$", f)) for s in lab.folded()]
-    assert {tuple(stack) for stack in stacks if stack[-1:] == ["spin"]} == {tuple(expected)}
+
+    def spinning():
+        """The first window may end while `spin` still prints."""
+        stacks = [functions(f for f in s if re.search(r":\d+\)$", f)) for s in lab.folded()]
+        return {tuple(stack) for stack in stacks if stack[-1:] == ["spin"]}
+
+    assert wait_for(spinning, "a sample of the loop") == {tuple(expected)}
 
 
 @pytest.mark.parametrize("check", [check_look_alikes, check_generated_look_alikes])
