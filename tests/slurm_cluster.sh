@@ -42,7 +42,8 @@ SlurmdParameters=config_overrides
 ProctrackType=proctrack/linuxproc
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
-SchedulerParameters=batch_sched_delay=0,sched_interval=1,requeue_delay=1
+SchedulerParameters=batch_sched_delay=0,sched_interval=1
+# A requeued job waits this long. One that is made to start sooner may be killed as revoked.
 AuthInfo=cred_expire=5
 MessageTimeout=60
 MailProg=/bin/true

@@ -129,10 +129,7 @@ def test_node_agents_tell_tasks_from_the_batch_script_and_count_requeues(site_wi
     login = site_wide
     job = batch(login, f"srun hostname; srun {shlex.join(identify(login, SLURM))}; true")
     assert check_identities(login, 4) == job
-    requeue = (
-        f"scontrol requeue {job}; until squeue -hj {job} -t pending | grep -q .; do sleep 0.2; done"
-    )
-    assert login.shell(f"{requeue}; scontrol update job {job} StartTime=now").wait(60) == 0
+    assert login.shell(f"scontrol requeue {job}").wait(60) == 0
     assert check_identities(login, 4, attempt=1) == job
     finish(login, job)
 
@@ -187,9 +184,7 @@ def test_a_hang_requeues_its_job_and_the_next_attempt_finishes(hosts, login):
     job = batch(login, f"srun {run} python3 {login.script(HANGS_AT_FIRST)}")
     login.wait_for_ranks(4, samples=1)
     (login.dir / "hang").touch()
-    wait_for(lambda: slurm_says(hosts, "squeue", "-hj", job, "-o%T") == "PENDING", "a requeue", 90)
-    slurm_says(hosts, "scontrol", "update", "job", job, "StartTime=now")
-    wait_for(lambda: [rank["attempt"] for rank in login.ranks()] == [1] * 4, "the next attempt", 90)
+    wait_for(lambda: [rank["attempt"] for rank in login.ranks()] == [1] * 4, "the requeue", 180)
     finish(login, job)
 
     assert "Restarts=1 " in slurm_says(hosts, "scontrol", "show", "job", job)
