@@ -81,9 +81,10 @@ class ArmMachine:
     def type(self, command):
         os.write(self.console.stdin.fileno(), f"{command}\n".encode())
 
-    def run(self, job, sampler, command):
+    def run(self, job, sampler, command, stall_after="2s"):
         """Start a job in the background. Samples cost so much here that they need no budget."""
-        flags = f"--job {job} --sampler {sampler} --cpu-budget 1000 --hz 19 --stall-after 2s"
+        flags = f"--job {job} --sampler {sampler} --cpu-budget 1000 --hz 19"
+        flags += f" --stall-after {stall_after}"
         self.type(f"rankscope run {flags} -- {command} </dev/null & job=$!")
 
     def stop(self):

@@ -159,9 +159,11 @@ def test_both_samplers_on_arm_beside_an_agent_on_this_machine(machine, lab):
         check_demo(machine, sampler)
     assert "signs: paca." in machine.console.out
 
-    run = ("run", "--coordinator", lab.address, "--job", "mixed", "--host", "x86", "--")
-    lab.start(*run, PYTHON, "-c", "import time; time.sleep(3600)", env=rank_env(0, 2))
-    machine.run("mixed", "bpf", "env RANK=1 WORLD_SIZE=2 python3 /raises.py")
+    # Both ranks only sleep, and a hang that was found first would remain the verdict.
+    run = ("run", "--coordinator", lab.address, "--job", "mixed", "--host", "x86")
+    sleeper = (PYTHON, "-c", "import time; time.sleep(3600)")
+    lab.start(*run, "--stall-after", "1h", "--", *sleeper, env=rank_env(0, 2))
+    machine.run("mixed", "bpf", "env RANK=1 WORLD_SIZE=2 python3 /raises.py", stall_after="1h")
     machine.wait_for(
         lambda: total(profile(lab, "mixed", "wall"), "<module>", "do_el0_svc_[k]"), "it"
     )
