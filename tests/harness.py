@@ -144,10 +144,10 @@ class Process(subprocess.Popen):
 
         wait_for(appeared, f"{text!r} from {self.args}")
 
-    def stop(self) -> int:
+    def stop(self, timeout: float = TIMEOUT) -> int:
         """Ask it to end, and return its exit status."""
         self.terminate()
-        return self.wait(TIMEOUT)
+        return self.wait(timeout)
 
     def kill_group(self) -> None:
         with contextlib.suppress(ProcessLookupError):

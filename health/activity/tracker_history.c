@@ -149,8 +149,10 @@ static bool sleeps_more(const struct tracker *tracker)
 /* In points of its time. Seconds without progress add nothing, since a dump explains a hang. */
 static double rise_in_wait(const struct tracker *tracker)
 {
+    if (tracker->usual_seconds < USUAL_SECONDS_MIN)
+        return 0;
     double sum = 0;
-    for (int i = 0; i < MORE_WAIT_SECONDS && tracker->usual_seconds >= USUAL_SECONDS_MIN; i++)
+    for (int i = 0; i < MORE_WAIT_SECONDS; i++)
         sum += tracker->history[i].in_loop ? tracker->history[i].wait - tracker->usual_wait : 0;
     return sum / MORE_WAIT_SECONDS;
 }

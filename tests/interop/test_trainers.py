@@ -51,12 +51,6 @@ RECOMPILES = """
 """
 
 
-def stop(run):
-    """Lightning's ranks may outlast SIGTERM, and torchrun kills them only after 30 s."""
-    run.terminate()
-    run.wait(PATIENCE)
-
-
 @pytest.mark.parametrize(
     ("loaded", "sampler"), [(False, "proc"), (True, "bpf")], indirect=["sampler"]
 )
@@ -76,7 +70,7 @@ def test_a_healthy_job_raises_no_alert(lab, framework, loaded, sampler):
     assert run.out.count("evaluated") >= 4
     verdict = lab.json("why")
     assert sum(part["percent"] for part in verdict["step"]["parts"]) == pytest.approx(100)
-    stop(run)
+    run.stop(PATIENCE)  # Ranks may outlast SIGTERM, and torchrun kills them only after 30 s.
 
 
 @pytest.mark.parametrize(
@@ -94,4 +88,4 @@ def test_a_straggler_is_blamed_at_the_line_of_its_training_thread(
     assert post["culprits"][0]["frame"]["name"] == function, describe([post])
     assert post["cause"] == "slow_code"
     assert words in post["culprits"][0]["reason"]
-    stop(run)
+    run.stop(PATIENCE)
